@@ -1,0 +1,55 @@
+"""Blocks that the networks share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    padding = (kernel - 1) // 2
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
+    )
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = conv(width, width), conv(width, width)[:2]
+        nn.init.constant_(self.second.get_parameter("1.weight"), 0.3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.relu_(self.second(self.first(x)) + x)
+
+
+def down(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
+    """Halve the resolution, then apply residual blocks."""
+    return nn.Sequential(conv(inputs, outputs, stride=2), *(Residual(outputs) for _ in range(blocks)))
+
+
+class Up(nn.Module):
+    """Double the resolution, add the encoder's features of that size, and apply `then`."""
+
+    def __init__(self, inputs: int, outputs: int, then: nn.Module) -> None:
+        super().__init__()
+        self.narrow, self.then = conv(inputs, outputs, 1)[:2], then
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        larger = functional.interpolate(self.narrow(x), scale_factor=2.0)
+        merged: Tensor = self.then(larger[..., : skip.shape[2], : skip.shape[3]] + skip)
+        return merged
+
+
+def cell_centres(cells: int) -> Tensor:
+    """The cube coordinate of each cell's centre along one axis."""
+    return (torch.arange(cells) + 0.5) * (2 / cells) - 1
+
+
+def relief_filters() -> Tensor:
+    """(3, 1, 5, 5): the slope along x, the slope along y, and the height over the neighbourhood."""
+    filters = torch.zeros(3, 1, 5, 5)
+    filters[0, 0, 2, 1], filters[0, 0, 2, 3] = -0.5, 0.5
+    filters[1, 0] = filters[0, 0].T
+    filters[2] = -1 / 25
+    filters[2, 0, 2, 2] += 1
+    return filters

@@ -1,0 +1,141 @@
+"""Whole scenes: a camera, up to two hands, their person, and what is around them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from handvox.arrays import Floats, axes_from, unit
+from handvox.frames.pinhole import Pinhole
+from handvox.hand.model import PosedHand
+from handvox_models.synthesis import props
+from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh
+from handvox_models.synthesis.people import MIRROR_X, Person
+from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build
+
+# Width, height, and the range of focal lengths that sensors of that size have.
+_CAMERAS = [
+    (640, 480, 380, 640), (640, 480, 460, 630), (512, 424, 350, 380), (320, 240, 210, 300), (256, 192, 185, 225),
+    (848, 480, 410, 640), (1280, 720, 630, 930), (640, 576, 490, 520), (512, 512, 200, 260), (1920, 1080, 900, 1400),
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Everything is in the camera's space."""
+
+    pinhole: Pinhole
+    width: int
+    height: int
+    hands: list[PosedHand]
+    meshes: list[Mesh]
+
+    def mirrored(self) -> "Scene":
+        hands = [replace(h, palm_axes=MIRROR_X @ h.palm_axes, wrist_m=MIRROR_X @ h.wrist_m) for h in self.hands]
+        flip = np.diag(MIRROR_X).astype(np.float32)
+        meshes = [Mesh(mesh.vertices_m * flip, mesh.faces, mesh.label, not mesh.mirrored) for mesh in self.meshes]
+        pinhole = replace(self.pinhole, cx=self.width - 1 - self.pinhole.cx)
+        return Scene(pinhole, self.width, self.height, hands, meshes)
+
+
+def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False) -> Scene:
+    """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing."""
+    width, height, shortest, longest = _CAMERAS[rng.integers(len(_CAMERAS))]
+    focal = rng.uniform(shortest, longest)
+    pinhole = Pinhole(focal, focal, rng.normal(width / 2, width / 80), rng.normal(height / 2, height / 80))
+    half_view = np.array([width, height]) / (2 * focal)
+    z_m = min(np.exp(rng.normal(np.log(0.58), 0.45)), focal / rng.uniform(220, 320), rng.uniform(1.2, 1.6))
+    z_m = max(z_m, rng.uniform(0.17, 0.28))
+    reach = half_view * 0.95 if rng.random() < 0.3 and not in_the_air else np.maximum(half_view * 0.9 - 0.1 / z_m, 0)
+    centre_m = np.append(rng.uniform(-reach, reach), 1) * z_m
+    pitch = rng.uniform(0.3, 1.5) if rng.random() < 0.3 else rng.normal(0, 0.2)
+    down = unit(np.array([rng.normal(0, 0.08 if rng.random() < 0.85 else 1.5), np.cos(pitch), np.sin(pitch)]))
+
+    sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
+    person = Person(rng, *random_build(rng), sleeve_m)
+    if hands:
+        things = _surround_hand(rng, person, centre_m, down, in_the_air)
+    else:
+        things = _fill_without_hand(rng, person, centre_m, down)
+    if rng.random() < 0.8:
+        things += props.room(rng, down, z_m + (0.25 if hands else -0.1), half_view)
+    scene = Scene(pinhole, width, height, person.hands, person.meshes + things)
+    return scene.mirrored() if rng.random() < 0.5 else scene
+
+
+def _palm_axes(rng: Generator, ray: Floats, view: str) -> Floats:
+    if view == "facing":
+        return axes_from(rng.normal((0, -1, -0.15), (0.4, 0.2, 0.35)), rng.normal(-ray, 0.45))
+    if view == "first person":
+        return axes_from(rng.normal((-0.25, -0.7, 0.6), 0.3), rng.normal((-0.3, 0.6, 0.5), 0.65))
+    if view == "flat on":
+        return axes_from(unit(rng.normal(size=3) * (1, 1, 0.4)), rng.normal(ray * rng.choice([-1, 1]), 0.4))
+    return axes_from(rng.normal(size=3), rng.normal(size=3))
+
+
+def _surround_hand(rng: Generator, person: Person, centre_m: Floats, down: Floats, in_the_air: bool) -> list[Mesh]:
+    """Add a right hand and the rest of its person; return what it holds and what it rests on."""
+    ray = unit(centre_m)
+    view = ("facing", "first person", "flat on", "any")[int(np.searchsorted((0.34, 0.47, 0.67), rng.random()))]
+    palm_axes = _palm_axes(rng, ray, view)
+    while (palm_axes[:, 1] @ ray) * 0.3 > centre_m[2] - 0.05 and view != "first person":  # the arm would hit the lens
+        palm_axes = _palm_axes(rng, ray, "any")
+
+    things = []
+    if rng.random() < 0.13 and not in_the_air:
+        radius_m, axis = rng.uniform(0.012, 0.045), unit(rng.normal((1, 0.25, 0), 0.2))
+        held_m = np.array([0, rng.uniform(0.075, 0.115), radius_m + rng.uniform(0.018, 0.035)])
+        elbow_m = person.add_hand(grasp_angles(rng, held_m, axis, radius_m), palm_axes, centre_m)
+        size, length_m = person.scales[0, 1], rng.uniform(0.035, 0.11)
+        solid, girth = ((CYLINDER, 1.0), (CYLINDER, 1.0), (BOX, 0.8), (BALL, 1.1))[rng.integers(4)]
+        axes = axes_from(axis, rng.normal(size=3)) * (radius_m * girth, length_m, radius_m * girth)
+        held_m = held_m + axis * length_m * rng.uniform(-0.6, 0.6)
+        things.append(solid.moved(palm_axes @ axes * size, person.hands[0].wrist_m + palm_axes @ held_m * size))
+    else:
+        elbow_m = person.add_hand(random_angles(rng), palm_axes, centre_m)
+
+    if rng.random() < 0.3 and not in_the_air:
+        things += _support(rng, person, things, down)
+    second_hand = rng.random() < 0.25 and not in_the_air
+    if view != "first person" and rng.random() < 0.7:
+        person.attach_to_body(elbow_m, down, second_hand=second_hand)
+        return things
+    person.add_upper_arm(elbow_m, elbow_m + unit(rng.normal(unit(elbow_m - centre_m), 0.4)) * 0.3)
+    other_m = centre_m + rng.normal((-0.2, 0, 0), (0.08, 0.06, 0.05))
+    if second_hand and person.has_room_for(other_m) and not things:
+        other_axes = MIRROR_X @ _palm_axes(rng, MIRROR_X @ ray, view)
+        elbow_m = person.add_hand(random_angles(rng), other_axes, other_m)
+        person.add_upper_arm(elbow_m, elbow_m + unit(rng.normal(unit(elbow_m - other_m), 0.4)) * 0.3)
+    return things
+
+
+def _support(rng: Generator, person: Person, held: list[Mesh], down: Floats) -> list[Mesh]:
+    """A table or wall that the hand touches or hovers over, seen from the hand's side of it."""
+    hand = person.hands[0]
+    centre_m = hand.joints_m.mean(0)
+    flat = hand.palm_axes[:, 2] * -np.sign(hand.palm_axes[:, 2] @ centre_m)
+    up = unit(rng.normal(flat, 0.18)) if rng.random() < 0.6 else -down
+    if up @ unit(centre_m) > -0.2:
+        up = unit(rng.normal(-unit(centre_m), 0.35))
+    touching_m = np.concatenate([person.meshes[0].vertices_m[::8], *(mesh.vertices_m for mesh in held)])
+    forearm_m = person.meshes[1].vertices_m[-200::8]
+    lowest_m = min((touching_m @ up).min(), (forearm_m @ up).min() + 0.03) - (rng.random() < 0.6) * rng.exponential(0.04)
+    if lowest_m > -0.08:
+        return []
+    return props.table(rng, centre_m + up * (lowest_m - centre_m @ up), up, np.vstack([hand.joints_m, forearm_m]))
+
+
+def _fill_without_hand(rng: Generator, person: Person, centre_m: Floats, down: Floats) -> list[Mesh]:
+    kind = rng.random()
+    if kind < 0.25:
+        axes = axes_from(rng.normal(down, 0.15), rng.normal(unit(centre_m), 0.6))
+        origin_m = centre_m + axes @ np.array([0, rng.uniform(-0.1, 0.3) if kind < 0.2 else -1.3, 0.2])
+        person.add_body(axes, origin_m)
+        for side in (-1, 1):
+            shoulder_m = origin_m + axes[:, 0] * side * 0.18
+            person.add_upper_arm(shoulder_m + axes @ rng.normal((side * 0.06, 0.3, 0), 0.05), shoulder_m)
+        return []
+    if kind < 0.55:
+        return [m for _ in range(3) for m in props.thing(rng, rng.normal(centre_m, 0.12), -down, rng.uniform(0.04, 0.14))]
+    up = unit(rng.normal((0, -0.6, -0.8), 0.25))
+    return [mesh for _ in range(2) for mesh in props.table(rng, centre_m, up, np.zeros((1, 3)))]

@@ -1,0 +1,192 @@
+"""What depth sensors do to a scene: time of flight, stereo and structured light."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+from scipy.ndimage import gaussian_filter
+
+from handvox.arrays import Array, Floats, kernel
+
+_TABLE = 512
+_EDGE_M = 0.02
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Lengths in pixels are the sensor's own. Chances are per pixel."""
+
+    jitter_px: float  # ragged edges
+    warp_px: float  # wavy edges
+    grow: float  # chance that a near surface spreads over its neighbour
+    blur_px: float  # stereo matching windows fuse what is close together...
+    blur_range_m: float  # ...within this much depth
+    flying: float  # chance that an edge pixel lands between two surfaces
+    edge_loss: float
+    steepest: float  # depth change per unit across, beyond which readings drop out
+    baseline_m: float  # to the projector or second lens, which cannot see behind near things
+    white_m: float
+    blotch_m: float
+    holes: float  # 0 for none, 1 for many
+    step_m: float  # depth resolution at one metre
+    farthest_m: float
+
+
+def random_sensor(rng: Generator) -> Sensor:
+    u, kind = rng.uniform, rng.random()
+    farthest_m = u(0.3, 1.5) if rng.random() < 0.25 else u(2.5, 9)  # counted from the hand
+    holes = u(0, 1) ** 3
+    if kind < 0.36:  # time of flight
+        return Sensor(
+            u(0, 0.45), u(0, 0.4), u(-1, 0.6), 0, 0, u(0, 0.8), u(-0.3, 0.9), u(3, 12), u(-0.03, 0.03) * (kind < 0.15),
+            u(0.0005, 0.003), u(0, 0.0035), holes * 0.7, 0.001, farthest_m,
+        )  # fmt: skip
+    if kind < 0.62:  # stereo
+        return Sensor(
+            u(0.2, 0.7), u(0.4, 1.8), u(0, 1.3), u(1, 4), u(0.015, 0.06), u(-0.3, 0.3), u(-0.3, 0.6), u(4, 14),
+            u(0.02, 0.06) * rng.choice([-1, 1]), u(0.0003, 0.0015), u(0.001, 0.004), holes, u(0.001, 0.003), farthest_m,
+        )  # fmt: skip
+    if kind < 0.93:  # structured light
+        return Sensor(
+            u(0.2, 0.9), u(0.2, 1.3), u(-0.4, 1.3), u(0, 2), u(0.01, 0.03), 0, u(-0.4, 0.8), u(2.5, 10),
+            u(0.02, 0.075) * rng.choice([-1, 1]), u(0.0002, 0.0015), u(0, 0.002), holes, u(0.001, 0.004), farthest_m,
+        )  # fmt: skip
+    return Sensor(0, 0, 0, 0, 0, 0, 0, np.inf, 0, u(0, 0.001), 0, 0, 0.001, farthest_m)
+
+
+@cache
+def _noise_tables() -> tuple[Floats, Floats, Floats]:
+    """Tiling noise that frames read at random offsets: uniform, normal, and normal with blobs about 8 pixels wide."""
+    rng = np.random.default_rng(0)
+    uniform, white = rng.random((_TABLE, _TABLE), np.float32), rng.standard_normal((_TABLE, _TABLE), np.float32)
+    smooth = gaussian_filter(white, 4, mode="wrap")
+    return uniform, white, smooth / smooth.std()
+
+
+def sense(
+    rng: Generator, sensor: Sensor, exact_m: Floats, labels: Array, focal: float, zoom: float, hand_z_m: float
+) -> tuple[Floats, Array]:
+    """The sensor's reading of an exact render, and its labels. The render has `zoom` pixels for each of the sensor's."""
+    uniform, white, smooth = _noise_tables()
+
+    def noise(table: Floats, stride: float = 1) -> Floats:
+        return _read(table, rng.random(2) * _TABLE, float(stride), exact_m.shape)
+
+    depth_m = exact_m
+    if sensor.jitter_px:
+        grain = rng.choice([1, 0.5]) / min(zoom * 2, 1)
+        across, along = (
+            noise(white, grain) * np.float32(sensor.jitter_px * zoom) + noise(smooth, 2 / zoom) * np.float32(sensor.warp_px * zoom)
+            for _ in range(2)
+        )
+        depth_m, labels = _displace(depth_m, labels, across, along)
+    if sensor.grow > 0:
+        depth_m, labels = _grow(depth_m, labels, noise(uniform, 0.5) < sensor.grow * zoom)
+    if radius := round(sensor.blur_px * zoom):
+        for _ in range(2):
+            depth_m = _blur_and_transpose(depth_m, radius, np.float32(sensor.blur_range_m))
+    depth_m = _spoil_edges(
+        depth_m, noise(uniform), sensor.flying * zoom, sensor.edge_loss * zoom, sensor.steepest / focal
+    )
+    if sensor.baseline_m:
+        baseline_m = min(abs(sensor.baseline_m), hand_z_m / 11)  # sensors for short range are narrow
+        _cast_shadows(depth_m[:, :: 1 if sensor.baseline_m > 0 else -1], baseline_m * focal)
+    error_m = noise(white) * np.float32(sensor.white_m)
+    error_m += noise(smooth, rng.uniform(0.3, 1.6) / zoom) * np.float32(sensor.blotch_m)
+    lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
+    _measure(depth_m, error_m, lost, sensor.step_m, hand_z_m + sensor.farthest_m)
+    return depth_m, labels
+
+
+@kernel
+def _read(table: Floats, start: Floats, stride: float, shape: tuple[int, ...]) -> Floats:
+    out = np.empty((shape[0], shape[1]), np.float32)
+    columns = (start[1] + np.arange(shape[1]) * stride).astype(np.uint32) % np.uint32(_TABLE)
+    for i in range(shape[0]):
+        source, row = table[int(start[0] + i * stride) % _TABLE], out[i]
+        for j in range(shape[1]):
+            row[j] = source[columns[j]]
+    return out
+
+
+@kernel
+def _displace(depth: Floats, labels: Array, across: Floats, along: Floats) -> tuple[Floats, Array]:
+    height, width = depth.shape
+    out, out_labels = np.empty_like(depth), np.empty_like(labels)
+    for i in range(height):
+        for j in range(width):
+            row, column = min(max(int(i + along[i, j] + 0.5), 0), height - 1), min(max(int(j + across[i, j] + 0.5), 0), width - 1)
+            out[i, j], out_labels[i, j] = depth[row, column], labels[row, column]
+    return out, out_labels
+
+
+@kernel
+def _grow(depth: Floats, labels: Array, chosen: Array) -> tuple[Floats, Array]:
+    out, out_labels = depth.copy(), labels.copy()
+    for i in range(1, depth.shape[0] - 1):
+        for j in range(1, depth.shape[1] - 1):
+            for row, column in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)):
+                near = depth[row, column]
+                if (out[i, j] == 0 or near < out[i, j] - _EDGE_M / 2) and near > 0 and chosen[i, j]:
+                    out[i, j], out_labels[i, j] = near, labels[row, column]
+    return out, out_labels
+
+
+@kernel
+def _blur_and_transpose(depth: Floats, radius: int, range_m: np.float32) -> Floats:
+    height, width = depth.shape
+    out, total, count = np.empty((width, height), np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    for i in range(height):
+        total[:], count[:] = 0, 0
+        for row in range(max(i - radius, 0), min(i + radius + 1, height)):
+            for j in range(width):
+                near = np.float32(abs(depth[row, j] - depth[i, j]) < range_m)
+                total[j] += near * depth[row, j]
+                count[j] += near
+        for j in range(width):
+            out[j, i] = total[j] / count[j]
+    return out
+
+
+@kernel
+def _spoil_edges(depth: Floats, dice: Floats, flying: float, edge_loss: float, steepest_per_m: float) -> Floats:
+    out = depth.copy()
+    for i in range(1, depth.shape[0] - 1):
+        for j in range(1, depth.shape[1] - 1):
+            z, up, down, left, right = depth[i, j], depth[i - 1, j], depth[i + 1, j], depth[i, j - 1], depth[i, j + 1]
+            nearest, farthest = min(up, down, left, right), max(up, down, left, right)
+            slope = max(min(abs(up - z), abs(down - z)), min(abs(left - z), abs(right - z)))
+            if slope > steepest_per_m * z * (0.6 + dice[i, j]):
+                out[i, j] = 0
+            elif z > 0 and farthest - nearest > _EDGE_M + 2 * slope:
+                if dice[i, j] < edge_loss:
+                    out[i, j] = 0
+                elif 1 - dice[i, j] < flying:
+                    share = dice[i, j] * 97 % 1
+                    out[i, j] = z + share**3 * (min(farthest - z, 0.25) if nearest > 0 else 0.03)
+    return out
+
+
+@kernel
+def _cast_shadows(depth: Floats, disparity_at_1_m: float) -> None:
+    for row in depth:
+        reached = -np.inf
+        for j in range(len(row)):
+            if row[j] > 0:
+                column = j + disparity_at_1_m / row[j]
+                if column < reached - 0.7:
+                    row[j] = 0
+                reached = max(reached, column)
+
+
+@kernel
+def _measure(depth: Floats, error_m: Floats, lost: Array, step_m: float, farthest_m: float) -> None:
+    for i in range(depth.shape[0]):
+        for j in range(depth.shape[1]):
+            z = depth[i, j]
+            if z < 0.08 or z > farthest_m or lost[i, j]:
+                depth[i, j] = 0
+            else:
+                z += error_m[i, j] * (0.5 + 0.7 * z * min(z, 2.0))
+                depth[i, j] = 1 / (max(np.rint(1 / (z * step_m)), 1.0) * step_m)

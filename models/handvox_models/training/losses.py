@@ -1,0 +1,58 @@
+"""What each network is trained to lower. Each function returns its loss first, then figures to show."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from handvox_models.networks.detector import Detector
+from handvox_models.networks.pose import CELLS, PoseNet
+
+Batch = dict[str, Tensor]
+Figures = dict[str, Tensor]
+
+
+def _mean_over(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / weights.sum().clamp(min=1e-6)
+
+
+def _distance(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
+    return ((a - b).square().sum(dim) + 1e-6).sqrt()
+
+
+def detector_loss(network: Detector, batch: Batch) -> Figures:
+    maps, targets, weights = network(batch["depth_m"], batch["focal"]), batch["targets"], batch["weights"]
+    on_hand = weights * targets[:, 0]
+    entropy = functional.binary_cross_entropy_with_logits(maps[:, 0], targets[:, 0], weights, reduction="sum")
+    entropy = entropy / (40 * len(maps))
+    vote_m = _mean_over(_distance(maps[:, 1:], targets[:, 1:], 1), on_hand)
+    recall = _mean_over((maps[:, 0] > 0).float(), on_hand)
+    return {"loss": entropy + 20 * vote_m, "entropy": entropy, "vote_mm": vote_m * 1000, "recall": recall}
+
+
+def pose_loss(network: PoseNet, batch: Batch) -> Figures:
+    out = network(batch["columns"], batch["aligned"])
+    joints, (is_hand, right), aligned = batch["joints"], batch["classes"].unbind(1), batch["aligned"]
+    # Only an aligned right hand's joints are ever reported; the other looks just place the next cube.
+    final = is_hand * aligned * right
+    weights = 0.5 * (is_hand + final)
+
+    errors = _distance(out.joints, joints)
+    across = (joints[..., :2, None] - network.cells[:2, 0, :].view(1, 1, 2, -1)).square().sum(2)
+    bump = (across * (-0.5 * (CELLS / 1.6) ** 2)).softmax(-1)
+    entropy = -(bump * out.log_heatmaps).sum(-1)
+    votes = (bump * (out.votes - joints.transpose(1, 2)[..., None]).abs().sum(1)).sum(-1)
+    likelihood = errors.detach() * torch.exp(-out.log_errors) + out.log_errors
+    per_hand = (
+        (10 * errors + 0.25 * entropy + 2 * votes + 0.1 * likelihood).mean(1)
+        + 0.6 * _distance(out.palm, batch["palm"]).mean(1)
+        + 2 * (out.angles - batch["angles"]).abs().mean(1)
+    )
+    classes = functional.binary_cross_entropy_with_logits(out.logits, batch["classes"], reduction="none")
+    errors_mm, correct = errors.mean(1) * batch["half_cube_m"] * 1000, ((out.logits > 0) == batch["classes"]).float()
+    return {
+        "loss": _mean_over(per_hand, weights) + 0.7 * classes[:, 0].mean() + 0.9 * _mean_over(classes[:, 1], is_hand),
+        "aligned_mm": _mean_over(errors_mm, final),
+        "first_mm": _mean_over(errors_mm, is_hand * (1 - aligned)),
+        "side": _mean_over(correct[:, 1], is_hand * (1 - aligned)),
+        "is_hand": correct[:, 0].mean(),
+    }

@@ -1,0 +1,147 @@
+"""Training samples from the generator, through the very crop and voxelizer that serving uses."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from handvox.arrays import Array, Floats, unit
+from handvox.hand.model import PosedHand
+from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
+from handvox.pipeline.cubes import WRONG_SIDE_SHARE, aligned_cube, first_cube
+from handvox.pipeline.shrink import VOTE_STRIDE, shrink, shrunken_pinhole
+from handvox.voxels.cube import Cube
+from handvox.voxels.tsdf import tsdf_columns
+from handvox_models.synthesis.capture import Capture, capture
+from handvox_models.synthesis.meshes import FIRST_HAND
+from handvox_models.synthesis.scenes import Scene, random_scene
+
+Sample = dict[str, Array]
+_Item = TypeVar("_Item")
+
+LEAST_SEEN_M2 = 0.0028
+_CROP_RADIUS_M = 0.19
+_MOST_PIXELS_PER_M = 460  # finer than any voxel
+_NOT_A_HAND_M = 0.11  # a cube whose centre is this far from every hand's holds none
+
+
+def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 1000) -> Iterator[_Item]:
+    """Draw each item about `uses` times, far apart: a render costs more than a new view of it."""
+    pool = [make() for _ in range(16)]
+    while True:
+        if len(pool) < pool_size:
+            pool.append(make())
+        else:
+            pool[rng.integers(pool_size)] = make()
+        for _ in range(uses):
+            yield pool[rng.integers(len(pool))]
+
+
+def _crop(rng: Generator, scene: Scene, centre_m: Floats) -> Capture:
+    zoom = min(1.0, _MOST_PIXELS_PER_M * centre_m[2] / scene.pinhole.fx)
+    return capture(rng, scene, zoom=zoom, around=(centre_m, _CROP_RADIUS_M), edited=True)
+
+
+def hand_crop(rng: Generator) -> Capture:
+    """The surroundings of a hand that can be seen."""
+    while True:
+        scene = random_scene(rng)
+        crop = _crop(rng, scene, scene.hands[0].joints_m.mean(0))
+        if crop.seen_area_m2(0) > LEAST_SEEN_M2:
+            return crop
+
+
+def _decoy_crop(rng: Generator) -> tuple[Capture, Floats]:
+    """The surroundings of something that stands out as a hand would, and its centre."""
+    while True:
+        scene = random_scene(rng, hands=rng.random() < 0.5)
+        small = capture(rng, scene, zoom=64 / scene.width).depth
+        z_m = small.values
+        around_m = np.stack([np.roll(np.where(z_m > 0, z_m, 9), shift, axis) for shift in (-3, 3) for axis in (0, 1)])
+        weights = (z_m > 0) * (z_m < 1.7) * (0.003 + (around_m > z_m + 0.04).sum(0) ** 2.0) * z_m
+        if weights.any():
+            row, column = np.unravel_index(rng.choice(weights.size, p=(weights / weights.sum()).ravel()), z_m.shape)
+            centre_m = rng.normal(small.pinhole.unproject(float(column), float(row), z_m[row, column] + 0.015), 0.012)
+            if all(np.linalg.norm(hand.joints_m.mean(0) - centre_m) > _NOT_A_HAND_M for hand in scene.hands):
+                return _crop(rng, scene, centre_m), centre_m
+
+
+def _rolled(rng: Generator, cube: Cube, share: float) -> Cube:
+    down = rng.normal(size=3) if rng.random() < share else rng.normal(cube.axes[:, 1], 0.15)
+    return Cube.facing(cube.centre_m, cube.size_m * rng.normal(1, 0.03), down=down, mirrored=rng.random() < 0.5)
+
+
+def roughly_aligned_cube(rng: Generator, hand: PosedHand, *, right_side: bool = True) -> Cube:
+    """The aligned cube, placed as wrongly as a first look or the last frame would place it."""
+    slack = 1 if rng.random() < 0.8 else 2.2
+    exact = aligned_cube(hand.joints_m, hand.is_right == right_side)
+    down = rng.normal(unit(hand.joints_m[0] - hand.joints_m[9]), 0.13 * slack)
+    centre_m, size_m = rng.normal(exact.centre_m, 0.0055 * slack), exact.size_m * rng.normal(0.99, 0.045)
+    return Cube.facing(centre_m, size_m, down=down, mirrored=exact.mirrored)
+
+
+def pose_samples(rng: Generator) -> Iterator[Sample]:
+    crops, decoys = reused(rng, lambda: hand_crop(rng), 4), reused(rng, lambda: _decoy_crop(rng), 4, 200)
+    while True:
+        is_hand = rng.random() < 0.9
+        aligned = rng.random() < (0.6 if is_hand else 0.4)
+        joints, palm = np.zeros((JOINT_COUNT, 3)), np.zeros((2, 3))
+        angles, right = np.zeros(FREE_ANGLES.sum()), False
+        if is_hand:
+            crop = next(crops)
+            hand = crop.hands[0]
+            if aligned:
+                cube = roughly_aligned_cube(rng, hand, right_side=rng.random() > WRONG_SIDE_SHARE)
+            else:
+                cube = _rolled(rng, first_cube(rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))), 0.15)
+            joints, palm = cube.from_camera(hand.joints_m), hand.palm_axes.T[1:] @ cube.axes
+            angles, right = hand.angles[FREE_ANGLES], hand.is_right != cube.mirrored
+        else:
+            crop, centre_m = next(decoys)
+            cube = _rolled(rng, first_cube(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
+            cube = replace(cube, size_m=rng.uniform(0.17, 0.27)) if aligned else cube
+        yield {
+            "columns": tsdf_columns(crop.depth, cube),
+            "joints": joints.astype("f4"),
+            "palm": palm.astype("f4"),
+            "angles": angles.astype("f4"),
+            "classes": np.array([is_hand, right], "f4"),
+            "aligned": np.array(aligned, "f4"),
+            "half_cube_m": np.array(cube.size_m / 2, "f4"),
+        }
+
+
+def detector_samples(rng: Generator) -> Iterator[Sample]:
+    for scene in reused(rng, lambda: random_scene(rng, hands=rng.random() < 0.85), 3, 300):
+        yield _detector_sample(rng, _reframed(rng, scene.mirrored() if rng.random() < 0.5 else scene))
+
+
+def _reframed(rng: Generator, scene: Scene) -> Scene:
+    """The scene through another lens, so that each use of it is a new picture."""
+    zoom, old = np.exp(rng.normal(0, 0.15)), scene.pinhole
+    cx, cy = rng.normal((old.cx, old.cy), scene.height / 12).tolist()
+    return replace(scene, pinhole=replace(old, fx=old.fx * zoom, fy=old.fy * zoom, cx=cx, cy=cy))
+
+
+def _detector_sample(rng: Generator, scene: Scene) -> Sample:
+    zoom = shrunken_pinhole(scene.pinhole, scene.width, scene.height).fx / scene.pinhole.fx
+    frame = capture(rng, scene, zoom=zoom, edited=True)
+    depth_m, pinhole = shrink(frame.depth)
+    labels = shrink(replace(frame.depth, values=frame.labels.astype("f4")))[0][::VOTE_STRIDE, ::VOTE_STRIDE]
+    z_m = depth_m[::VOTE_STRIDE, ::VOTE_STRIDE]
+    rows, columns = np.indices(z_m.shape) * VOTE_STRIDE
+    points_m = pinhole.unproject(columns, rows, z_m)
+    targets, weights = np.zeros((4, *z_m.shape), "f4"), (z_m > 0).astype("f4")
+    for index, hand in enumerate(frame.hands):
+        offsets_m = hand.joints_m.mean(0) - points_m
+        distances_m = np.linalg.norm(offsets_m, axis=-1)
+        on_hand = (labels == FIRST_HAND + index) & (z_m > 0) & (distances_m < 0.14)
+        weights[(distances_m < 0.13) & (targets[0] == 0)] *= 0.3  # a wrist, or a thing in the hand, is a near miss
+        if frame.seen_area_m2(index) > LEAST_SEEN_M2 * 0.7 and on_hand.any():
+            targets[0, on_hand], targets[1:, on_hand] = 1, offsets_m[on_hand].T
+            weights[on_hand] = min(40 / on_hand.sum(), 6)  # near and far hands count alike
+        else:
+            weights[on_hand] = 0
+    return {"depth_m": depth_m, "focal": np.array(pinhole.fx, "f4"), "targets": targets, "weights": weights}

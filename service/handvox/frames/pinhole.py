@@ -1,0 +1,55 @@
+"""Depth seen through an ideal pinhole: the form in which every stage reads a frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handvox.arrays import Array, Floats, kernel
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    """Intrinsics in pixels. The centre of the top left pixel is (0, 0)."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def project(self, points_m: Floats) -> Floats:
+        """Points (..., 3) to pixels (..., 2): column, row."""
+        return points_m[..., :2] / np.maximum(points_m[..., 2:], 1e-3) * (self.fx, self.fy) + (self.cx, self.cy)
+
+    def unproject(self, column: Array | float, row: Array | float, z_m: Array | float) -> Floats:
+        """Pixels and their depths to points (..., 3)."""
+        return np.stack([(column - self.cx) / self.fx * z_m, (row - self.cy) / self.fy * z_m, z_m], axis=-1)
+
+    def window(self, left: int, top: int) -> "Pinhole":
+        """The intrinsics of the part of the picture that starts at this pixel."""
+        return Pinhole(self.fx, self.fy, self.cx - left, self.cy - top)
+
+
+@dataclass(frozen=True, eq=False)
+class DepthImage:
+    """Stored values (H, W), uint16 or float32, of which only the parts in use are turned into metres."""
+
+    values: Array
+    pinhole: Pinhole
+    unit_m: float = 1.0
+    limit: float = np.inf  # stored values from here up mean no reading
+
+    def sample_m(self, rows: Array, columns: Array) -> Floats:
+        """Depth at each pair of row and column: float32 metres, 0 without a reading or outside the picture."""
+        return _sample_m(self.values, rows, columns, self.unit_m, self.limit)
+
+
+@kernel
+def _sample_m(values: Array, rows: Array, columns: Array, unit_m: float, limit: float) -> Floats:
+    height, width = values.shape
+    out = np.zeros((len(rows), len(columns)), np.float32)
+    for i, row in enumerate(rows):
+        if 0 <= row < height:
+            for j, column in enumerate(columns):
+                if 0 <= column < width and 0 < values[row, column] < limit:
+                    out[i, j] = values[row, column] * unit_m
+    return out

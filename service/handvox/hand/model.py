@@ -1,0 +1,61 @@
+"""One posed hand: its parameters, and the points and vertices that follow from them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from handvox.arrays import Floats
+from handvox.hand.kinematics import pose_bones
+from handvox.hand.skeleton import BONE_COUNT, JOINT_POINTS, POINT_BONES
+from handvox.hand.skinning import skin
+from handvox.hand.template import template
+
+
+@dataclass(frozen=True, eq=False)
+class PosedHand:
+    """The template, posed and placed. A left hand is a right hand whose `palm_axes` mirror it."""
+
+    angles: Floats  # (21, 3) radians: spread, flexion, twist
+    palm_axes: Floats = field(default_factory=lambda: np.eye(3))  # columns; determinant -1 for a left hand
+    wrist_m: Floats = field(default_factory=lambda: np.zeros(3))
+    scales: Floats = field(default_factory=lambda: np.ones((BONE_COUNT, 3)))  # of each bone, along its own axes
+    shape: Floats | None = None  # (10,) standard deviations
+
+    @cached_property
+    def _bones(self) -> tuple[Floats, Floats, Floats, Floats]:
+        rest = template()
+        points = self._shaped(rest.points, rest.shape_points)
+        return pose_bones(points, POINT_BONES, rest.bone_axes, rest.neutral_axes, self.angles, self.scales)
+
+    def _shaped(self, mean: Floats, components: Floats) -> Floats:
+        if self.shape is None:
+            return mean
+        return mean + (self.shape.astype(np.float32) @ components.reshape(len(components), -1)).reshape(-1, 3)
+
+    @property
+    def is_right(self) -> bool:
+        return bool(np.linalg.det(self.palm_axes) > 0)
+
+    @cached_property
+    def points_m(self) -> Floats:
+        """(26, 3): bone heads, then tips."""
+        return self._bones[0] @ self.palm_axes.T + self.wrist_m
+
+    @property
+    def joints_m(self) -> Floats:
+        """(21, 3), in MediaPipe's order."""
+        return self.points_m[JOINT_POINTS]
+
+    @property
+    def bone_axes(self) -> Floats:
+        """(21, 3, 3): each bone's axes as columns, mirrored like `palm_axes`."""
+        return self.palm_axes @ self._bones[1]
+
+    def vertices_m(self, *, forearm: bool = False) -> Floats:
+        """(V, 3) float32."""
+        rest = template()
+        count = None if forearm else rest.hand_vertex_count
+        transforms = (self.palm_axes @ self._bones[2]).astype(np.float32)
+        transforms[:, :, 3] += self.wrist_m
+        return skin(self._shaped(rest.vertices, rest.shape_vertices)[:count], rest.weights[:count], transforms)

@@ -1,0 +1,40 @@
+"""Where the pose network looks: first around a proposed centre, then squarely at the hand that it found there."""
+
+from functools import cache
+
+import numpy as np
+
+from handvox.arrays import Floats
+from handvox.hand.skeleton import JOINT_PARENTS, JOINT_POINTS
+from handvox.hand.template import template
+from handvox.voxels.cube import Cube
+
+FIRST_CUBE_M = 0.29
+ALIGNED_CUBE_M = 0.25  # for a hand of the template's size
+WRONG_SIDE_SHARE = 0.12  # of the aligned cubes in training; the side's logit holds this prior
+
+
+def bone_lengths_m(joints_m: Floats) -> Floats:
+    bones = joints_m[1:] - joints_m[JOINT_PARENTS[1:]]
+    lengths: Floats = np.sqrt((bones * bones).sum(1))
+    return lengths
+
+
+@cache
+def _template_length_m() -> float:
+    return float(bone_lengths_m(template().points[JOINT_POINTS]).sum())
+
+
+def hand_size(joints_m: Floats) -> float:
+    """A hand's size, as a multiple of the template's."""
+    return float(bone_lengths_m(joints_m).sum()) / _template_length_m()
+
+
+def first_cube(centre_m: Floats) -> Cube:
+    return Cube.facing(centre_m, FIRST_CUBE_M)
+
+
+def aligned_cube(joints_m: Floats, is_right: bool) -> Cube:
+    """The cube in which this hand is centred, upright, of a standard size, and a right hand."""
+    size_m = ALIGNED_CUBE_M * min(max(hand_size(joints_m), 0.65), 1.2)
+    return Cube.facing(joints_m.mean(0), size_m, down=joints_m[0] - joints_m[9], mirrored=not is_right)

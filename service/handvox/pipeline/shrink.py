@@ -1,0 +1,27 @@
+"""The detector's view of a frame: all of it, small, with square pixels."""
+
+import numpy as np
+
+from handvox.arrays import Floats
+from handvox.frames.pinhole import DepthImage, Pinhole
+
+WIDTH, HEIGHT = 160, 128
+VOTE_STRIDE = 4  # every fourth pixel of every fourth row votes
+LONGEST_FOCAL = 160.0  # keeps a hand in a narrow view or a tight crop at a size that the detector knows
+
+
+def shrunken_pinhole(pinhole: Pinhole, width: int, height: int) -> Pinhole:
+    """The intrinsics that centre a whole picture in the detector's view."""
+    focal = min(WIDTH * pinhole.fx / width, HEIGHT * pinhole.fy / height, LONGEST_FOCAL)
+    cx = (WIDTH - 1) / 2 + (pinhole.cx - (width - 1) / 2) * focal / pinhole.fx
+    cy = (HEIGHT - 1) / 2 + (pinhole.cy - (height - 1) / 2) * focal / pinhole.fy
+    return Pinhole(focal, focal, cx, cy)
+
+
+def shrink(depth: DepthImage) -> tuple[Floats, Pinhole]:
+    """Depth (128, 160) in metres, from the nearest pixels so that no edge is blended, and its intrinsics."""
+    full = depth.pinhole
+    small = shrunken_pinhole(full, depth.values.shape[1], depth.values.shape[0])
+    rows = np.floor((np.arange(HEIGHT) - small.cy) * full.fy / small.fy + full.cy + 0.5).astype(np.int64)
+    columns = np.floor((np.arange(WIDTH) - small.cx) * full.fx / small.fx + full.cx + 0.5).astype(np.int64)
+    return depth.sample_m(rows, columns), small
