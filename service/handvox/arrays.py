@@ -1,5 +1,6 @@
 """Names for the kinds of array that pass between modules, and the one way that kernels are compiled."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -35,8 +36,17 @@ def cross(a: Floats, b: Floats) -> Floats:
     return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
 
 
+def determinant(matrix: Floats) -> float:
+    """Of a 3 x 3 matrix, at a tenth of `np.linalg.det`'s overhead."""
+    (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()
+    return float(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+
+
 def axes_from(y: Floats, z_hint: Floats) -> Floats:
     """Right-handed unit axes as columns: y as given, and z as near to the hint as it can be."""
-    y = unit(y)
-    x = unit(cross(y, z_hint))
+    x = cross(y, z_hint)
+    if not x.any():
+        y = y if y.any() else np.array([0.0, 1.0, 0.0])
+        x = cross(y, np.eye(3)[np.abs(y).argmin()])
+    x, y = x / math.hypot(*x.tolist()), y / math.hypot(*y.tolist())
     return np.array([x, y, cross(x, y)]).T

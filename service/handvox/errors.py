@@ -1,5 +1,7 @@
 """Every refusal, with its exit code, HTTP status and gRPC code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -36,6 +38,24 @@ class TooLargeError(HandvoxError, ValueError):
     code, exit_code, http_status, grpc_status = "too_large", 1, 413, "OUT_OF_RANGE"
 
 
+class UnauthorizedError(HandvoxError):
+    """The API key is missing or wrong."""
+
+    code, exit_code, http_status, grpc_status = "unauthorized", 3, 401, "UNAUTHENTICATED"
+
+
+class ForbiddenError(HandvoxError):
+    """A web page from an origin that the server does not allow."""
+
+    code, exit_code, http_status, grpc_status = "forbidden", 3, 403, "PERMISSION_DENIED"
+
+
+class TimedOutError(HandvoxError):
+    """A deadline passed, or a peer was idle for too long."""
+
+    code, exit_code, http_status, grpc_status = "timed_out", 3, 408, "DEADLINE_EXCEEDED"
+
+
 class OverloadedError(HandvoxError):
     """The server has more work than it can do."""
 
@@ -58,3 +78,13 @@ def error_for(code: str, message: str) -> HandvoxError:
     """The error that a server reported, as the type that the library would have raised."""
     kinds = {kind.code: kind for kind in HandvoxError.__subclasses__()}
     return kinds.get(code, HandvoxError)(message)
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise UnavailableError(
+            f"this needs the {extra} extra ({error}); in handvox's folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, axes_from
+from handvox.arrays import Floats, Integers, axes_from, determinant
 
 SCENERY, ARM, FIRST_HAND = 0, 1, 2  # what a pixel shows; hand i is FIRST_HAND + i
 
@@ -20,7 +20,7 @@ class Mesh:
 
     def moved(self, matrix: Floats, shift_m: Floats) -> "Mesh":
         vertices_m = self.vertices_m @ matrix.T.astype(np.float32) + shift_m.astype(np.float32)
-        return Mesh(vertices_m, self.faces, self.label, self.mirrored != bool(np.linalg.det(matrix) < 0))
+        return Mesh(vertices_m, self.faces, self.label, self.mirrored != (determinant(matrix) < 0))
 
 
 @cache

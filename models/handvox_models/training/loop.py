@@ -11,6 +11,7 @@ import torch
 from numpy.random import Generator
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from handvox_models.networks.layers import mixed_precision
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.optimizer import Optimizer
 from handvox_models.training.samples import Sample
@@ -38,12 +39,6 @@ class _Stream(IterableDataset[Sample]):
         return self._samples(np.random.default_rng([*self._seed, worker.id if worker else 0]))
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported()
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def train_stage(
     stage: Stage, state: Checkpoint, path: Path, seconds: float, resources: Resources, seed: int, report: Report
 ) -> None:
@@ -59,7 +54,7 @@ def train_stage(
 
     # A resumed or continued run draws scenes that it has not seen.
     stream = _Stream(stage.samples, [seed, zlib.crc32(path.stem.encode()), sum(run["samples"] for run in state.runs)])
-    on_gpu, bfloat16 = device.type == "cuda", has_bfloat16(device)
+    on_gpu = device.type == "cuda"
     batch_size = stage.batch_size * (_GPU_BATCH_FACTOR if on_gpu else 1)
     loader = DataLoader(stream, batch_size, num_workers=resources.workers, pin_memory=on_gpu)
 
@@ -68,18 +63,21 @@ def train_stage(
         state.save(path)
 
     saved_at, last = state.seconds, None
-    for batch in loader:
-        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            figures = loss(network, {name: value.to(device, non_blocking=True) for name, value in batch.items()})
-        optimizer.step(figures["loss"], state.steps, state.seconds / seconds)
-        now = time.monotonic()
-        # The first step is start-up, and a step of over five seconds was a pause.
-        state.seconds += min(now - (last or now), 5)
-        state.steps, state.samples, last = state.steps + 1, state.samples + batch_size, now
-        report(state, {name: value.item() for name, value in figures.items()})
-        if state.seconds >= seconds:
-            break
-        if state.seconds - saved_at > _SAVE_EVERY_S:
+    try:
+        for batch in loader:
+            with mixed_precision(device):
+                figures = loss(network, {name: value.to(device, non_blocking=True) for name, value in batch.items()})
+            optimizer.step(figures["loss"], state.steps, state.seconds / seconds)
+            now = time.monotonic()
+            # The first step is start-up, and a step of over five seconds was a pause.
+            state.seconds += min(now - (last or now), 5)
+            state.steps, state.samples, last = state.steps + 1, state.samples + batch_size, now
+            report(state, {name: value.item() for name, value in figures.items()})
+            if state.seconds >= seconds:
+                break
+            if state.seconds - saved_at > _SAVE_EVERY_S:
+                save()
+                saved_at = state.seconds
+    finally:  # an interrupted run loses nothing
+        if state.steps:
             save()
-            saved_at = state.seconds
-    save()

@@ -4,8 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from handvox.voxels.occupancy import SHAPE_GRID
 from handvox_models.networks.detector import Detector
+from handvox_models.networks.layers import cell_centres
+from handvox_models.networks.mesh import MeshNets
+from handvox_models.networks.mesh_graph import gather
 from handvox_models.networks.pose import CELLS, PoseNet
+from handvox_models.networks.shape import occupancy_logits
 
 Batch = dict[str, Tensor]
 Figures = dict[str, Tensor]
@@ -56,3 +61,23 @@ def pose_loss(network: PoseNet, batch: Batch) -> Figures:
         "side": _mean_over(correct[:, 1], is_hand * (1 - aligned)),
         "is_hand": correct[:, 0].mean(),
     }
+
+
+def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
+    """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less."""
+    out, truth, graph = nets.shape(batch["columns"], batch["joints"], batch["posed"]), batch["vertices"], nets.registration.graph
+    z = cell_centres(SHAPE_GRID).to(truth.device)
+    layers = slice(int(torch.randint(4, ())), None, 4)
+    entropy = functional.binary_cross_entropy_with_logits(
+        occupancy_logits(out.spans, z[layers]).clamp(min=-40), batch["occupancy"][:, layers].float()
+    )
+    surface = out.surface.detach()
+    cycles = nets.registration(surface, occupancy_logits(out.spans.detach(), z), out.context, out.front_z)
+    meshes = {"posed": batch["posed"], "surface": out.surface}
+    meshes |= {f"cycle_{i + 1}": surface + graph.to_vertices(moves) for i, moves in enumerate(cycles)}
+    errors = {name: _distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
+    # Neighbours that move alike cannot fold the mesh.
+    bend = _distance(cycles[-1], gather(cycles[-1], graph.neighbours).mean(1)).mean()
+    loss = 25 * entropy + 20 * torch.stack([*errors.values()][1:]).mean(1).sum() + 8 * bend
+    millimetres = {f"{name}_mm": (error * batch["half_cube_m"]).mean() * 1000 for name, error in errors.items()}
+    return {"loss": loss, "entropy": entropy, **millimetres}

@@ -5,15 +5,22 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import nn
 
 from handvox.arrays import Array, Floats, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
-from handvox.pipeline.cubes import WRONG_SIDE_SHARE, aligned_cube, first_cube
+from handvox.pipeline.cubes import Cubes
+from handvox.pipeline.fit import fit_hand
+from handvox.pipeline.pose import Pose
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink, shrunken_pinhole
 from handvox.voxels.cube import Cube
+from handvox.voxels.occupancy import hand_occupancy
 from handvox.voxels.tsdf import tsdf_columns
+from handvox_models.networks.graphs import run_graph
+from handvox_models.networks.layers import mixed_precision
 from handvox_models.synthesis.capture import Capture, capture
 from handvox_models.synthesis.meshes import FIRST_HAND
 from handvox_models.synthesis.scenes import Scene, random_scene
@@ -21,6 +28,7 @@ from handvox_models.synthesis.scenes import Scene, random_scene
 Sample = dict[str, Array]
 _Item = TypeVar("_Item")
 
+CUBES = Cubes()
 LEAST_SEEN_M2 = 0.0028
 _CROP_RADIUS_M = 0.19
 _MOST_PIXELS_PER_M = 460  # finer than any voxel
@@ -76,14 +84,14 @@ def _rolled(rng: Generator, cube: Cube, share: float) -> Cube:
 def roughly_aligned_cube(rng: Generator, hand: PosedHand, *, right_side: bool = True) -> Cube:
     """The aligned cube, placed as wrongly as a first look or the last frame would place it."""
     slack = 1 if rng.random() < 0.8 else 2.2
-    exact = aligned_cube(hand.joints_m, hand.is_right == right_side)
+    exact = CUBES.aligned(hand.joints_m, hand.is_right == right_side)
     down = rng.normal(unit(hand.joints_m[0] - hand.joints_m[9]), 0.13 * slack)
     centre_m, size_m = rng.normal(exact.centre_m, 0.0055 * slack), exact.size_m * rng.normal(0.99, 0.045)
     return Cube.facing(centre_m, size_m, down=down, mirrored=exact.mirrored)
 
 
 def pose_samples(rng: Generator) -> Iterator[Sample]:
-    crops, decoys = reused(rng, lambda: hand_crop(rng), 4), reused(rng, lambda: _decoy_crop(rng), 4, 200)
+    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng), 6, 200)
     while True:
         is_hand = rng.random() < 0.9
         aligned = rng.random() < (0.6 if is_hand else 0.4)
@@ -93,14 +101,14 @@ def pose_samples(rng: Generator) -> Iterator[Sample]:
             crop = next(crops)
             hand = crop.hands[0]
             if aligned:
-                cube = roughly_aligned_cube(rng, hand, right_side=rng.random() > WRONG_SIDE_SHARE)
+                cube = roughly_aligned_cube(rng, hand, right_side=rng.random() > CUBES.wrong_side_share)
             else:
-                cube = _rolled(rng, first_cube(rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))), 0.15)
+                cube = _rolled(rng, CUBES.first(rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))), 0.15)
             joints, palm = cube.from_camera(hand.joints_m), hand.palm_axes.T[1:] @ cube.axes
             angles, right = hand.angles[FREE_ANGLES], hand.is_right != cube.mirrored
         else:
             crop, centre_m = next(decoys)
-            cube = _rolled(rng, first_cube(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
+            cube = _rolled(rng, CUBES.first(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
             cube = replace(cube, size_m=rng.uniform(0.17, 0.27)) if aligned else cube
         yield {
             "columns": tsdf_columns(crop.depth, cube),
@@ -111,6 +119,32 @@ def pose_samples(rng: Generator) -> Iterator[Sample]:
             "aligned": np.array(aligned, "f4"),
             "half_cube_m": np.array(cube.size_m / 2, "f4"),
         }
+
+
+def mesh_samples(rng: Generator, pose_network: nn.Module) -> Iterator[Sample]:
+    """Steps 4 and 5 learn from the pose network's real mistakes."""
+    crops = reused(rng, lambda: hand_crop(rng), 4, 300)
+
+    def posed_samples() -> Iterator[Sample]:
+        while True:
+            batch = [next(crops) for _ in range(16)]
+            cubes = [roughly_aligned_cube(rng, crop.hands[0]) for crop in batch]
+            columns = np.stack([tsdf_columns(crop.depth, cube) for crop, cube in zip(batch, cubes, strict=True)])
+            with mixed_precision(torch.device("cpu")):
+                outputs = run_graph("pose", pose_network, {"columns": columns, "aligned": np.ones(len(batch), "f4")})
+            for index, (crop, cube) in enumerate(zip(batch, cubes, strict=True)):
+                fitted = fit_hand(Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), crop.hands[0].is_right)
+                vertices = cube.from_camera(crop.hands[0].vertices_m())
+                yield {
+                    "columns": columns[index],
+                    "joints": cube.from_camera(fitted.joints_m).astype("f4"),
+                    "posed": cube.from_camera(fitted.vertices_m()).astype("f4"),
+                    "vertices": vertices.astype("f4"),
+                    "occupancy": hand_occupancy(vertices),
+                    "half_cube_m": np.array(cube.size_m / 2, "f4"),
+                }
+
+    return reused(rng, posed_samples().__next__, 2)
 
 
 def detector_samples(rng: Generator) -> Iterator[Sample]:

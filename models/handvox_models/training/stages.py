@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.random import Generator
 from torch import nn
 
 from handvox_models.networks.detector import Detector
+from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.pose import PoseNet
-from handvox_models.training.losses import Batch, Figures, detector_loss, pose_loss
-from handvox_models.training.samples import Sample, detector_samples, pose_samples
+from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.losses import Batch, Figures, detector_loss, mesh_loss, pose_loss
+from handvox_models.training.samples import Sample, detector_samples, mesh_samples, pose_samples
 
 
 @dataclass(frozen=True)
 class Stage:
     network: Callable[..., nn.Module]
     config: dict[str, Any]
-    samples: Callable[[Generator], Iterator[Sample]]
+    samples: Callable[..., Iterator[Sample]]  # takes a random generator; for `mesh`, also the pose network
     loss: Callable[[Any, Batch], Figures]
     batch_size: int  # on a CPU
     rate: float
@@ -29,4 +30,20 @@ STAGES = {
     "pose": Stage(
         PoseNet, {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}, pose_samples, pose_loss, 64, 2e-3, 0.7
     ),
+    "mesh": Stage(
+        MeshNets,
+        {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 48, "blocks": 2, "cycles": 2}},
+        mesh_samples,
+        mesh_loss,
+        16,
+        2e-3,
+        0.12,
+    ),
 }
+
+
+def build_network(stage: str, checkpoint: Checkpoint) -> nn.Module:
+    """A stage's network with a checkpoint's weights, ready to run."""
+    network = STAGES[stage].network(**checkpoint.config)
+    network.load_state_dict(checkpoint.weights)
+    return network.eval()

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from handvox.arrays import Floats
+from handvox.arrays import Floats, determinant
 from handvox.hand.kinematics import pose_bones
 from handvox.hand.skeleton import BONE_COUNT, JOINT_POINTS, POINT_BONES
 from handvox.hand.skinning import skin
@@ -23,7 +23,8 @@ class PosedHand:
     shape: Floats | None = None  # (10,) standard deviations
 
     @cached_property
-    def _bones(self) -> tuple[Floats, Floats, Floats, Floats]:
+    def bones(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """What `pose_bones` returns, in the palm's axes."""
         rest = template()
         points = self._shaped(rest.points, rest.shape_points)
         return pose_bones(points, POINT_BONES, rest.bone_axes, rest.neutral_axes, self.angles, self.scales)
@@ -35,12 +36,12 @@ class PosedHand:
 
     @property
     def is_right(self) -> bool:
-        return bool(np.linalg.det(self.palm_axes) > 0)
+        return determinant(self.palm_axes) > 0
 
     @cached_property
     def points_m(self) -> Floats:
         """(26, 3): bone heads, then tips."""
-        return self._bones[0] @ self.palm_axes.T + self.wrist_m
+        return self.bones[0] @ self.palm_axes.T + self.wrist_m
 
     @property
     def joints_m(self) -> Floats:
@@ -50,12 +51,12 @@ class PosedHand:
     @property
     def bone_axes(self) -> Floats:
         """(21, 3, 3): each bone's axes as columns, mirrored like `palm_axes`."""
-        return self.palm_axes @ self._bones[1]
+        return self.palm_axes @ self.bones[1]
 
     def vertices_m(self, *, forearm: bool = False) -> Floats:
         """(V, 3) float32."""
         rest = template()
         count = None if forearm else rest.hand_vertex_count
-        transforms = (self.palm_axes @ self._bones[2]).astype(np.float32)
+        transforms = (self.palm_axes @ self.bones[2]).astype(np.float32)
         transforms[:, :, 3] += self.wrist_m
         return skin(self._shaped(rest.vertices, rest.shape_vertices)[:count], rest.weights[:count], transforms)

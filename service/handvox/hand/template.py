@@ -1,7 +1,7 @@
 """The baked right hand and forearm at rest, in metres, in the palm's axes."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 import numpy as np
@@ -22,6 +22,12 @@ class Template:
     forearm_faces: Integers
     face_uvs: Floats  # (F, 3, 2)
     hand_vertex_count: int
+
+    @cached_property
+    def wrist_edges(self) -> Integers:
+        """(E, 2): the edges around the hand's open end, each in its triangle's direction."""
+        edges = {(a, b) for face in self.faces.tolist() for a, b in zip(face, face[1:] + face[:1], strict=True)}
+        return np.array(sorted(edge for edge in edges if edge[::-1] not in edges))
 
 
 @cache

@@ -1,5 +1,6 @@
 """Where the pose network looks: first around a proposed centre, then squarely at the hand that it found there."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -8,10 +9,6 @@ from handvox.arrays import Floats
 from handvox.hand.skeleton import JOINT_PARENTS, JOINT_POINTS
 from handvox.hand.template import template
 from handvox.voxels.cube import Cube
-
-FIRST_CUBE_M = 0.29
-ALIGNED_CUBE_M = 0.25  # for a hand of the template's size
-WRONG_SIDE_SHARE = 0.12  # of the aligned cubes in training; the side's logit holds this prior
 
 
 def bone_lengths_m(joints_m: Floats) -> Floats:
@@ -30,11 +27,18 @@ def hand_size(joints_m: Floats) -> float:
     return float(bone_lengths_m(joints_m).sum()) / _template_length_m()
 
 
-def first_cube(centre_m: Floats) -> Cube:
-    return Cube.facing(centre_m, FIRST_CUBE_M)
+@dataclass(frozen=True)
+class Cubes:
+    """How a model's cubes were placed in training. A bundle stores these."""
 
+    first_m: float = 0.29
+    aligned_m: float = 0.25  # for a hand of the template's size
+    wrong_side_share: float = 0.12  # of the aligned cubes; the side's logit holds this prior
 
-def aligned_cube(joints_m: Floats, is_right: bool) -> Cube:
-    """The cube in which this hand is centred, upright, of a standard size, and a right hand."""
-    size_m = ALIGNED_CUBE_M * min(max(hand_size(joints_m), 0.65), 1.2)
-    return Cube.facing(joints_m.mean(0), size_m, down=joints_m[0] - joints_m[9], mirrored=not is_right)
+    def first(self, centre_m: Floats) -> Cube:
+        return Cube.facing(centre_m, self.first_m)
+
+    def aligned(self, joints_m: Floats, is_right: bool) -> Cube:
+        """The cube in which this hand is centred, upright, of a standard size, and a right hand."""
+        size_m = self.aligned_m * min(max(hand_size(joints_m), 0.65), 1.2)
+        return Cube.facing(joints_m.mean(0), size_m, down=joints_m[0] - joints_m[9], mirrored=not is_right)

@@ -1,5 +1,7 @@
 """The detector's view of a frame: all of it, small, with square pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from handvox.arrays import Floats
@@ -18,10 +20,17 @@ def shrunken_pinhole(pinhole: Pinhole, width: int, height: int) -> Pinhole:
     return Pinhole(focal, focal, cx, cy)
 
 
-def shrink(depth: DepthImage) -> tuple[Floats, Pinhole]:
-    """Depth (128, 160) in metres, from the nearest pixels so that no edge is blended, and its intrinsics."""
-    full = depth.pinhole
-    small = shrunken_pinhole(full, depth.values.shape[1], depth.values.shape[0])
+def shrink(depth: DepthImage, box: Floats | None = None) -> tuple[Floats, Pinhole]:
+    """Depth (128, 160) in metres, from the nearest pixels so that no edge is blended, and its intrinsics.
+
+    With a `box` of corner pixels (2, 2), only the part of the frame inside it.
+    """
+    if box is not None:
+        (left, top), (right, bottom) = np.rint(box).clip(0, depth.values.shape[::-1]).astype(int).tolist()
+        values = np.ascontiguousarray(depth.values[top : bottom + 1, left : right + 1])
+        depth = replace(depth, values=values, pinhole=depth.pinhole.window(left, top))
+    full, (height, width) = depth.pinhole, depth.values.shape
+    small = shrunken_pinhole(full, max(width, 1), max(height, 1))
     rows = np.floor((np.arange(HEIGHT) - small.cy) * full.fy / small.fy + full.cy + 0.5).astype(np.int64)
     columns = np.floor((np.arange(WIDTH) - small.cx) * full.fx / small.fx + full.cx + 0.5).astype(np.int64)
     return depth.sample_m(rows, columns), small

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Floats, axes_from
+from handvox.arrays import Floats, axes_from, determinant
 
 _DOWN = np.array([0.0, 1.0, 0.0])
 
@@ -25,7 +25,7 @@ class Cube:
 
     @property
     def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.axes) < 0)
+        return determinant(self.axes) < 0
 
     def from_camera(self, points_m: Floats) -> Floats:
         return (points_m - self.centre_m) @ self.axes * (2 / self.size_m)

@@ -12,7 +12,9 @@ GRID = 88
 TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
 
-_CELLS = GRID * GRID
+_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS = 8, 8, 22
+_BRICK_RADIUS = float(np.linalg.norm([_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS])) / (2 * TRUNCATION_VOXELS)
+_BLOCK, _LAST_BIT = 4, 60
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _NEAREST, _NO_READING = 1.0, 1e6
 _LAYER_Z = (np.arange(GRID) + 0.5) * (2 / GRID) - 1
@@ -36,7 +38,7 @@ def tsdf_columns(depth: DepthImage, cube: Cube) -> Floats:
     With band = 1 - |TSDF|, the channels are the sums of band x FRONT_WEIGHTS x z, of band x FRONT_WEIGHTS and of
     band, then the TSDF of the nearest layer. One view puts about one surface in a column, so little is lost.
     """
-    return _columns(*_view(depth, cube), _LAYER_WEIGHTS).reshape(COLUMN_SUMS, GRID, GRID)
+    return _columns(*_view(depth, cube), _LAYER_WEIGHTS)
 
 
 def _view(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Floats]:
@@ -73,56 +75,113 @@ def _depths_to_ranges(depths: Floats, intrinsics: Floats, scale: np.float32) -> 
 
 
 @kernel
-def _first_layer(lattice: Floats) -> Floats:
-    centres = np.empty((3, _CELLS), np.float32)
+def _tile(lattice: Floats, top: int, left: int, rows: int, columns: int, centres: Floats) -> None:
+    """Fill `centres` (3, rows x columns) with a rectangle of the nearest layer's voxel centres."""
     for axis in range(3):
-        for row in range(GRID):
-            start = lattice[0, axis] + np.float32(row) * lattice[2, axis]
-            for column in range(GRID):
-                centres[axis, row * GRID + column] = start + np.float32(column) * lattice[1, axis]
-    return centres
+        for row in range(rows):
+            start = lattice[0, axis] + np.float32(top + row) * lattice[2, axis]
+            for column in range(columns):
+                centres[axis, row * columns + column] = start + np.float32(left + column) * lattice[1, axis]
 
 
 @kernel
-def _layer(ranges: Floats, intrinsics: Floats, centres: Floats, shift: Floats, pixels: Array, out: Floats) -> None:
-    """Projecting and gathering are two loops, because one loop would not vectorize."""
+def _layer(ranges: Floats, intrinsics: Floats, lattice: Floats, centres: Floats, layer: int, pixels: Array, out: Floats) -> None:
+    """The TSDF of a tile in one layer. Gathering has a loop of its own, so that the other two vectorize."""
     fx, fy, cx, cy = intrinsics[0], intrinsics[1], intrinsics[2] + np.float32(0.5), intrinsics[3] + np.float32(0.5)
     width, last_column, last_row = np.int32(ranges.shape[1]), np.float32(ranges.shape[1] - 1), np.float32(len(ranges) - 1)
-    zero, one = np.float32(0), np.float32(1)
-    xs, ys, zs, dx, dy, dz, readings = centres[0], centres[1], centres[2], shift[0], shift[1], shift[2], ranges.ravel()
-    for i in range(_CELLS):
-        inverse_z = one / max(zs[i] + dz, np.float32(_NEAREST))
-        u = min(max((xs[i] + dx) * inverse_z * fx + cx, zero), last_column)
-        v = min(max((ys[i] + dy) * inverse_z * fy + cy, zero), last_row)
+    zero, one, steps = np.float32(0), np.float32(1), np.float32(layer)
+    dx, dy, dz = lattice[3, 0] * steps, lattice[3, 1] * steps, lattice[3, 2] * steps
+    readings = ranges.reshape(-1)
+    for i in range(len(out)):
+        inverse_z = one / max(centres[2, i] + dz, np.float32(_NEAREST))
+        u = min(max((centres[0, i] + dx) * inverse_z * fx + cx, zero), last_column)
+        v = min(max((centres[1, i] + dy) * inverse_z * fy + cy, zero), last_row)
         pixels[i] = np.int32(v) * width + np.int32(u)
-    for i in range(_CELLS):
+    for i in range(len(out)):
         out[i] = readings[pixels[i]]
-    for i in range(_CELLS):
-        x, y, z = xs[i] + dx, ys[i] + dy, zs[i] + dz
+    for i in range(len(out)):
+        x, y, z = centres[0, i] + dx, centres[1, i] + dy, centres[2, i] + dz
         out[i] = min(max(out[i] - np.sqrt(x * x + y * y + z * z), -one), one)
 
 
 @kernel
 def _volume(ranges: Floats, intrinsics: Floats, lattice: Floats) -> Floats:
-    centres, pixels, out = _first_layer(lattice), np.empty(_CELLS, np.uint32), np.empty((GRID, _CELLS), np.float32)
+    centres, pixels = np.empty((3, GRID * GRID), np.float32), np.empty(GRID * GRID, np.uint32)
+    out = np.empty((GRID, GRID * GRID), np.float32)
+    _tile(lattice, 0, 0, GRID, GRID, centres)
     for layer in range(GRID):
-        _layer(ranges, intrinsics, centres, lattice[3] * np.float32(layer), pixels, out[layer])
+        _layer(ranges, intrinsics, lattice, centres, layer, pixels, out[layer])
     return out
 
 
 @kernel
+def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
+    """For each block of pixels, a bit for each whole range past `nearest` that one of them has."""
+    height, width = ranges.shape
+    out = np.zeros(((height - 1) // _BLOCK + 1, (width - 1) // _BLOCK + 1), np.int64)
+    strip = np.zeros(width, np.int64)
+    for i in range(height):
+        for j in range(width):
+            strip[j] |= 1 << np.int64(min(max(ranges[i, j] - nearest, np.float32(0)), np.float32(_LAST_BIT)))
+        if (i + 1) % _BLOCK == 0 or i + 1 == height:
+            for j in range(width):
+                out[i // _BLOCK, j // _BLOCK] |= strip[j]
+                strip[j] = 0
+    return out
+
+
+@kernel
+def _near_a_reading(bits: Array, nearest: np.float32, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int) -> bool:
+    """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
+    u0 = v0 = near = np.inf
+    u1 = v1 = far = -np.inf
+    for corner in range(8):
+        i, j = left + (corner & 1) * (_BRICK_COLUMNS - 1), top + (corner >> 1 & 1) * (_BRICK_ROWS - 1)
+        k = layer + (corner >> 2) * (_BRICK_LAYERS - 1)
+        x = lattice[0, 0] + i * lattice[1, 0] + j * lattice[2, 0] + k * lattice[3, 0]
+        y = lattice[0, 1] + i * lattice[1, 1] + j * lattice[2, 1] + k * lattice[3, 1]
+        z = lattice[0, 2] + i * lattice[1, 2] + j * lattice[2, 2] + k * lattice[3, 2]
+        if z < _NEAREST:
+            return True
+        u, v = x / z * intrinsics[0] + intrinsics[2], y / z * intrinsics[1] + intrinsics[3]
+        length = np.sqrt(x * x + y * y + z * z)
+        u0, u1, v0, v1, near, far = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(near, length), max(far, length)
+    near -= _BRICK_RADIUS**2 / near  # a face's middle is nearer than its corners
+    first, last = int(min(max(near - 1 - nearest, 0), _LAST_BIT)), int(min(max(far + 1 - nearest, 0), _LAST_BIT))
+    found, rows, columns = 0, len(bits) - 1, bits.shape[1] - 1
+    for row in range(int(min(max(v0 / _BLOCK, 0), rows)), int(min(max((v1 + 1) / _BLOCK, 0), rows)) + 1):
+        for column in range(int(min(max(u0 / _BLOCK, 0), columns)), int(min(max((u1 + 1) / _BLOCK, 0), columns)) + 1):
+            found |= bits[row, column]
+    return bool(found & ((2 << last) - (1 << first)))
+
+
+@kernel
 def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Floats) -> Floats:
-    centres, pixels, values = _first_layer(lattice), np.empty(_CELLS, np.uint32), np.empty(_CELLS, np.float32)
-    out = np.zeros((COLUMN_SUMS, _CELLS), np.float32)
-    moment, mass, thickness = out[0], out[1], out[2]
-    for layer in range(GRID):
-        _layer(ranges, intrinsics, centres, lattice[3] * np.float32(layer), pixels, values)
-        if layer == 0:
-            out[3] = values
-        moment_weight, mass_weight = weights[layer, 0], weights[layer, 1]
-        for i in range(_CELLS):
-            band = np.float32(1) - abs(values[i])
-            moment[i] += band * moment_weight
-            mass[i] += band * mass_weight
-            thickness[i] += band
+    """Most of a cube is far from any reading and adds nothing, so whole bricks of voxels are passed over."""
+    middle = lattice[0] + (lattice[1] + lattice[2] + lattice[3]) * np.float32(GRID / 2)
+    nearest = np.float32(np.sqrt((middle * middle).sum()) - _LAST_BIT / 2)
+    bits, cells = _range_bits(ranges, nearest), _BRICK_ROWS * _BRICK_COLUMNS
+    centres, pixels, values = np.empty((3, cells), np.float32), np.empty(cells, np.uint32), np.empty(cells, np.float32)
+    sums, out = np.empty((COLUMN_SUMS, cells), np.float32), np.empty((COLUMN_SUMS, GRID, GRID), np.float32)
+    moment, mass, thickness, front = sums[0], sums[1], sums[2], sums[3]
+    for top in range(0, GRID, _BRICK_ROWS):
+        for left in range(0, GRID, _BRICK_COLUMNS):
+            _tile(lattice, top, left, _BRICK_ROWS, _BRICK_COLUMNS, centres)
+            sums[:] = 0
+            _layer(ranges, intrinsics, lattice, centres, 0, pixels, front)
+            for first in range(0, GRID, _BRICK_LAYERS):
+                if not _near_a_reading(bits, nearest, intrinsics, lattice, first, top, left):
+                    continue
+                for layer in range(first, first + _BRICK_LAYERS):
+                    _layer(ranges, intrinsics, lattice, centres, layer, pixels, values)
+                    moment_weight, mass_weight = weights[layer, 0], weights[layer, 1]
+                    for i in range(cells):
+                        band = np.float32(1) - abs(values[i])
+                        moment[i] += band * moment_weight
+                        mass[i] += band * mass_weight
+                        thickness[i] += band
+            for channel in range(COLUMN_SUMS):
+                for row in range(_BRICK_ROWS):
+                    for column in range(_BRICK_COLUMNS):
+                        out[channel, top + row, left + column] = sums[channel, row * _BRICK_COLUMNS + column]
     return out

@@ -1,0 +1,80 @@
+"""Torch networks to ONNX graphs, and the graphs' initializers back to weights."""
+
+import logging
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+import onnx_ir
+import torch
+from onnx import numpy_helper
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, RemoveUnusedNodesPass
+from torch import Tensor, nn
+
+from handvox_models.networks.graphs import GRAPHS, Graph
+
+_PREFIX = "network."
+
+
+class _Exported(nn.Module):
+    def __init__(self, network: nn.Module, graph: Graph) -> None:
+        super().__init__()
+        self.network, self._call = network, graph.call
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self._call(self.network, *inputs)
+
+
+def to_onnx(name: str, network: nn.Module) -> bytes:
+    """Norm layers stay unfolded, and initializers keep their `state_dict` names, so that the file can be trained on."""
+    graph, batch = GRAPHS[name], torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            _Exported(network, graph).eval(),
+            tuple(torch.rand(2, *shape) for shape in graph.inputs.values()),
+            input_names=list(graph.inputs),
+            output_names=list(graph.outputs),
+            dynamic_shapes=(tuple({0: batch} for _ in graph.inputs),),
+            opset_version=20,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    _simplify(program.model)
+    model = program.model_proto
+    _store_weights(model.graph, {key for key, value in network.named_parameters() if value.ndim > 1})
+    return model.SerializeToString()
+
+
+def _simplify(model: onnx_ir.Model) -> None:
+    """Inline and prune, and drop the stack traces, which name the exporting machine's files."""
+    for step in (InlinePass(), RemoveUnusedNodesPass(), ClearMetadataAndDocStringPass()):
+        step(model)
+
+
+def _store_weights(graph: onnx.GraphProto, matrices: set[str]) -> None:
+    """Give each weight its own name, and keep the matrices in 16 bits behind a Cast."""
+    casts = []
+    for tensor in graph.initializer:
+        used_as, key = tensor.name, tensor.name.removeprefix(_PREFIX)
+        if key != used_as:
+            array = numpy_helper.to_array(tensor)
+            casts.append(onnx.helper.make_node("Cast", [key], [used_as], to=tensor.data_type))
+            tensor.CopyFrom(numpy_helper.from_array(array.astype(np.float16) if key in matrices else array, key))
+    nodes = [*casts, *graph.node]
+    del graph.node[:], graph.value_info[:]
+    graph.node.extend(nodes)
+    for value in (*graph.input, *graph.output):
+        del value.metadata_props[:]
+
+
+def weights_of(graphs: Iterable[bytes], network: nn.Module) -> dict[str, Tensor]:
+    """A `state_dict` for `network` from the graphs that were exported from it."""
+    stored = {tensor.name: tensor for data in graphs for tensor in onnx.load_from_string(data).graph.initializer}
+    return {
+        key: value if key.endswith("num_batches_tracked") else torch.tensor(numpy_helper.to_array(stored[key])).to(value.dtype)
+        for key, value in network.state_dict().items()
+    }

@@ -1,0 +1,62 @@
+"""A coarse graph over the hand's mesh. Moving its nodes moves the vertices smoothly, at a quarter of the cost."""
+
+import numpy as np
+import torch
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import dijkstra
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handvox.hand.template import template
+
+NEIGHBOURS = 6  # a node's own included
+_CARRIERS = 4  # the nodes that move one vertex
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """Rows of (N, rows, C) at a table of indices: (N, *indices.shape, C)."""
+    return values.index_select(1, indices.flatten()).unflatten(1, indices.shape)
+
+
+class MeshGraph(nn.Module):
+    """Its tables are stored with the weights, which mean nothing without them."""
+
+    vertex_ids: Tensor  # (nodes,)
+    corners: Tensor  # (3, nodes): a triangle around each node, for its normal
+    neighbours: Tensor  # (NEIGHBOURS, nodes)
+    carriers: Tensor  # (_CARRIERS, V)
+    shares: Tensor  # (_CARRIERS, V, 1)
+
+    def __init__(self, nodes: int) -> None:
+        super().__init__()
+        rest = template()
+        vertices, faces = rest.vertices[: rest.hand_vertex_count], rest.faces
+        starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+        edges = coo_matrix((np.linalg.norm(vertices[starts] - vertices[ends], axis=1), (starts, ends))).tocsr()
+        ids, rows = [0], [dijkstra(edges, directed=False, indices=0)]
+        while len(ids) < nodes:  # farthest first, along the surface
+            ids.append(int(np.min(rows, axis=0).argmax()))
+            rows.append(dijkstra(edges, directed=False, indices=ids[-1]))
+        distances = np.array(rows)
+        carriers = distances.argsort(0)[: _CARRIERS + 1]
+        nearness = 1 / (np.take_along_axis(distances, carriers, 0) + 0.004)
+        shares = nearness[:-1] - nearness[-1] + 1e-6
+        areas = np.linalg.norm(np.cross(*(vertices[faces[:, 1:]] - vertices[faces[:, :1]]).swapaxes(0, 1)), axis=1)
+        tables = {
+            "vertex_ids": np.array(ids),
+            "corners": faces[[np.argmax(areas * (faces == i).any(1)) for i in ids]].T.astype(np.int64),
+            "neighbours": distances[:, ids].argsort(0)[:NEIGHBOURS],
+            "carriers": carriers[:-1],
+            "shares": (shares / shares.sum(0))[..., None].astype(np.float32),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(table)))
+
+    def normals(self, vertices: Tensor) -> Tensor:
+        """Outward unit normals (N, nodes, 3) of a right hand."""
+        a, b, c = gather(vertices, self.corners).unbind(1)
+        return functional.normalize(torch.linalg.cross(b - a, c - a), dim=-1)
+
+    def to_vertices(self, moves: Tensor) -> Tensor:
+        """Moves of the nodes (N, nodes, 3) to moves of the vertices (N, V, 3)."""
+        return (gather(moves, self.carriers) * self.shares).sum(1)

@@ -1,0 +1,65 @@
+"""A bundle: a folder of ONNX graphs, their manifest, and one frame with the answer that they must give."""
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handvox.arrays import Array
+from handvox.errors import BadBundleError, BadOptionError
+
+FORMAT = 1
+MANIFEST, REFERENCE = "manifest.json", "reference.npz"
+SHIPPED = Path(__file__).parent / "weights"
+DEFAULT_MODEL = "depth"
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    name: str
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, model: str | Path) -> "Bundle":
+        """A shipped model by its name, or a bundle by its folder."""
+        shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+        folder = SHIPPED / model if model in shipped else Path(model)
+        if not (folder / MANIFEST).is_file():
+            raise BadOptionError(
+                f"model {str(model)!r} is neither a shipped model ({', '.join(shipped)}) nor a folder with a "
+                f"{MANIFEST}; `handvox export` writes such a folder"
+            )
+        try:
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            version = manifest["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise BadBundleError(f"{folder / MANIFEST} is not a handvox manifest; export the model again") from error
+        if version != FORMAT:
+            raise BadBundleError(f"{folder} is in bundle format {version}, and this release reads {FORMAT}; upgrade handvox")
+        return cls(folder.resolve().name, folder, manifest)
+
+    @property
+    def graph_names(self) -> list[str]:
+        return [Path(name).stem for name in self.manifest["files"] if name.endswith(".onnx")]
+
+    def read(self, name: str) -> bytes:
+        """A file's bytes, checked against the manifest."""
+        path = self.folder / name
+        data = path.read_bytes() if path.is_file() else b""
+        if digest(data) != self.manifest["files"].get(name):
+            raise BadBundleError(f"{path} is missing or differs from its manifest; copy or export the bundle again")
+        return data
+
+    def reference(self) -> dict[str, Array]:
+        """`depth` in millimetres, `intrinsics` (fx, fy, cx, cy), and the `joints` and `vertices` of its hand."""
+        with np.load(io.BytesIO(self.read(REFERENCE))) as arrays:
+            return dict(arrays)

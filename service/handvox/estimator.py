@@ -1,0 +1,77 @@
+"""One frame in, its hands out."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handvox.arrays import Array
+from handvox.backends import load_backend
+from handvox.backends.base import Backend
+from handvox.bundle import DEFAULT_MODEL, Bundle
+from handvox.errors import BadBundleError, BadOptionError
+from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.frames.view import View
+from handvox.options import Options
+from handvox.pipeline.cubes import Cubes
+from handvox.pipeline.outputs import describe, measure, why_no_hand
+from handvox.pipeline.search import find_hands, shown_side
+from handvox.pipeline.steps import Steps, run
+from handvox.result import Hand, Result
+
+_REFERENCE_TOLERANCE_M = 0.0005
+
+
+class HandEstimator:
+    """Finds the hands in independent frames. One instance may be called from many threads.
+
+    `model` is a shipped model's name or a bundle's folder. `threads` work on each frame.
+    """
+
+    def __init__(
+        self, model: str | Path | Bundle = DEFAULT_MODEL, backend: str | Backend = "auto", threads: int | None = None
+    ) -> None:
+        self.bundle = model if isinstance(model, Bundle) else Bundle.open(model)
+        self.backend = load_backend(backend, self.bundle, threads) if isinstance(backend, str) else backend
+        self.cubes = Cubes(**self.bundle.manifest["cubes"])
+
+    def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
+        """`depth` is (height, width), integers or floats, in the camera's `depth_unit`.
+
+        The options are `side`, `box`, `registration`, `mesh`, `openxr`, `gestures`, `occupancy` and `axes`.
+        """
+        return run(self.backend, self.steps(Frame.of(depth), camera, Options.of(**options)))
+
+    def steps(self, frame: Frame, camera: Camera | None, options: Options) -> Steps[Result]:
+        view, hands = self.view(frame, camera, options), []
+        for seen in (yield from find_hands(view.depth, self.cubes, shown_side(view, options), view.box(options.box))):
+            hands.append(describe(view, seen, *(yield from measure(view, seen, options)), options))
+        return self.result(frame, view, hands)
+
+    def view(self, frame: Frame, camera: Camera | None, options: Options) -> View:
+        if options.model not in (None, self.bundle.name):
+            raise BadOptionError(f"this estimator holds the model {self.bundle.name!r}; pass another to HandEstimator()")
+        return View.of(frame, camera)
+
+    def result(self, frame: Frame, view: View, hands: list[Hand], number: int | None = None) -> Result:
+        return Result(
+            source=frame.source,
+            model=self.bundle.name,
+            space="world" if view.in_world else "camera",
+            frame=number,
+            timestamp=frame.timestamp,
+            hands=hands,
+            reason=None if hands else why_no_hand(view),
+        )
+
+    def verify(self) -> None:
+        """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
+        reference = self.bundle.reference()
+        hands = self.estimate(reference["depth"], Camera(*reference["intrinsics"].tolist()), mesh=True).hands
+        worst_m = max(np.abs(getattr(hands[0], key) - reference[key]).max() for key in ("joints", "vertices")) if hands else np.inf
+        if not worst_m < _REFERENCE_TOLERANCE_M:
+            raise BadBundleError(
+                f"the {self.backend.name} backend is {worst_m * 1000:.2f} mm off the reference output of "
+                f"{self.bundle.folder}; use another backend, or export the bundle again"
+            )

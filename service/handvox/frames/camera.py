@@ -1,0 +1,152 @@
+"""A depth camera, as its calibration describes it."""
+
+import hashlib
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handvox.arrays import Floats
+from handvox.errors import BadCameraError, BadOptionError
+from handvox.options import described, parse_numbers
+
+_NARROWEST_DEGREES, _WIDEST_DEGREES = 2, 165
+_NUMBERS = ("fx", "fy", "cx", "cy", "depth_unit", "max_depth", "width", "height")
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """Give fx, fy, cx and cy, or `rays`. All of it describes the picture as it is stored."""
+
+    fx: float | None = described(None, "Focal length along x, in pixels.")
+    fy: float | None = described(None, "Focal length along y, in pixels.")
+    cx: float | None = described(None, "Column of the principal point.")
+    cy: float | None = described(None, "Row of the principal point.")
+    depth_unit: float | None = described(None, "Metres per stored unit. Default: 0.001 for integers, 1 for floats.")
+    width: int | None = described(None, "The frames' width in pixels. Raw frames need it; others must match it.")
+    height: int | None = described(None, "The frames' height in pixels.")
+    cropped: bool = described(False, "The frames are a crop, so the principal point may be far from their middle.")
+    distortion: tuple[float, ...] | None = described(None, "OpenCV's k1,k2,p1,p2 and perhaps k3, or k3,k4,k5,k6.")
+    rays: Floats | None = described(None, "Each pixel's direction, (H, W, 3), or its x and y at z = 1, (H, W, 2).")
+    is_range: bool = described(False, "Values are distances along the ray, not z.")
+    max_depth: float | None = described(None, "Values past this many metres mean no reading.")
+    mirrored: bool = described(False, "The picture is mirrored left to right, as Kinect v2's is.")
+    camera_to_world: Floats | None = described(None, "The camera's pose: a rigid 4 x 4 matrix, row by row.")
+
+    def __post_init__(self) -> None:
+        clean: dict[str, Any] = {name: _number(name, getattr(self, name)) for name in _NUMBERS}
+        if self.rays is not None:
+            clean["rays"] = _rays(self.rays)
+        elif missing := [name for name in _NUMBERS[:4] if clean[name] is None]:
+            raise BadCameraError(
+                f"the camera has no {', '.join(missing)}; give fx, fy, cx and cy in pixels, from the sensor's calibration"
+            )
+        if (self.width is None) != (self.height is None):
+            raise BadCameraError("give the camera both width and height, or neither")
+        for name in ("cropped", "is_range", "mirrored"):
+            if getattr(self, name) not in (True, False):
+                raise BadCameraError(f"{name} must be true or false, not {getattr(self, name)!r:.40}")
+        if self.distortion is not None:
+            clean["distortion"] = _distortion(self.distortion)
+        if self.camera_to_world is not None:
+            clean["camera_to_world"] = rigid_pose(self.camera_to_world)
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Camera":
+        """Read handvox's JSON, ROS `camera_info` YAML, Open3D JSON, or a 3 x 3 text matrix."""
+        from handvox.frames.camera_files import load_camera
+
+        return load_camera(Path(path))
+
+    def given(self) -> dict[str, Any]:
+        """The fields that are not at their defaults."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None and value is not False}
+
+    @cached_property
+    def lens_key(self) -> tuple[Any, ...]:
+        """Equal for cameras whose pixels look the same ways."""
+        rays = None if self.rays is None else hashlib.sha256(self.rays.data).digest()
+        return self.fx, self.fy, self.cx, self.cy, self.distortion, self.is_range, rays
+
+    def check_fits(self, width: int, height: int) -> None:
+        """Refuse intrinsics that cannot belong to a frame of this size."""
+        own = (self.width, self.height) if self.rays is None else self.rays.shape[1::-1]
+        if own not in ((None, None), (width, height)):
+            raise BadCameraError(
+                f"the camera is for {own[0]}x{own[1]} frames, but this one is {width}x{height}; "
+                "give the calibration of this resolution"
+            )
+        if self.fx is None or self.fy is None or self.cx is None or self.cy is None or self.rays is not None:
+            return
+        degrees = math.degrees(2 * math.atan(max(width / self.fx, height / self.fy) / 2))
+        if not _NARROWEST_DEGREES < degrees < _WIDEST_DEGREES or not 0.4 < self.fx / self.fy < 2.5:
+            raise BadCameraError(
+                f"fx={self.fx:g} and fy={self.fy:g} cannot belong to a {width}x{height} frame, whose view would be "
+                f"{degrees:.0f} degrees wide; give both focal lengths in pixels"
+            )
+        # Another resolution's intrinsics put the centre towards a corner. So can a crop.
+        low, high = sorted((self.cx / width, self.cy / height))
+        far_outside = max(abs(self.cx - width / 2) / self.fx, abs(self.cy - height / 2) / self.fy) > 3
+        if far_outside or (not self.cropped and (low <= 0 or high >= 0.98 or high < 0.36 or low > 0.68)):
+            raise BadCameraError(
+                f"cx={self.cx:g} and cy={self.cy:g} are far from the middle of a {width}x{height} frame; give the "
+                "intrinsics of this resolution or, for a cropped frame, set cropped to true"
+            )
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) < 1e9 or (number < 1e-9 and name not in ("cx", "cy")):
+        raise BadCameraError(f"{name} must be a {'finite' if name[0] == 'c' else 'positive'} number, not {value!r:.40}")
+    if name in ("width", "height"):
+        if not number.is_integer():
+            raise BadCameraError(f"{name} must be a whole number of pixels, not {value!r:.40}")
+        return int(number)
+    return number
+
+
+def _numbers(name: str, value: Any) -> tuple[float, ...]:
+    try:
+        return parse_numbers(name, value if isinstance(value, str) else np.ravel(np.array(value, dtype=object)))
+    except BadOptionError as error:
+        raise BadCameraError(str(error)) from None
+
+
+def _distortion(value: Any) -> tuple[float, ...] | None:
+    numbers = _numbers("distortion", value)
+    if len(numbers) not in (0, 4, 5, 8) and (len(numbers) < 8 or any(numbers[8:])):
+        raise BadCameraError(f"distortion must be OpenCV's 4, 5 or 8 coefficients, not {len(numbers)}; or give rays")
+    return (*numbers, 0.0, 0.0, 0.0, 0.0)[:8] if any(numbers) else None
+
+
+def _rays(value: Any) -> Floats:
+    rays = np.asarray(value)
+    if rays.dtype.kind != "f" or rays.ndim != 3 or rays.shape[2] not in (2, 3) or min(rays.shape[:2]) < 4:
+        raise BadCameraError(f"rays must be floats of shape (height, width, 2 or 3), not {rays.dtype} {rays.shape}")
+    return np.array(rays, np.float32, order="C")
+
+
+def rigid_pose(value: Any) -> Floats:
+    """A (4, 4) pose from 16 or 12 numbers, row by row."""
+    numbers = _numbers("camera_to_world", value)
+    if len(numbers) in (12, 16) and max(map(abs, numbers)) < 1e7:
+        pose = np.array((*numbers, 0, 0, 0, 1)[:16]).reshape(4, 4)
+        rotation = pose[:3, :3]
+        upright = abs(rotation.T @ rotation - np.eye(3)).max() < 0.01 and np.linalg.det(rotation) > 0
+        if upright and abs(pose[3] - (0, 0, 0, 1)).max() < 1e-4:
+            return pose
+    raise BadCameraError(
+        "camera_to_world must be a 4 x 4 rotation and translation, row by row, that ends in 0,0,0,1 and neither "
+        "scales nor mirrors; transpose a matrix that is stored column by column"
+    )

@@ -1,0 +1,63 @@
+"""What a caller may ask for. Flags, query parameters and the gRPC message all carry these fields."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from handvox.errors import BadOptionError
+
+Side = Literal["left", "right"]
+Registration = Literal["gcn", "none"]
+Axes = Literal["opencv", "openxr", "unity"]
+
+
+def described(default: Any, description: str) -> Any:
+    """A dataclass field with the help text of its flag and query parameter."""
+    return field(default=default, metadata={"description": description})
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise BadOptionError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | None = described(None, "The model, by name. Default: the first one loaded.")
+    side: Side | None = described(None, "Take every hand to be of this side, in place of reading its side.")
+    box: tuple[float, ...] | None = described(None, "Look for one hand, in these pixels only: left,top,right,bottom.")
+    registration: Registration = described("gcn", "How the surface is fitted to the occupancy.")
+    mesh: bool = described(False, "Add the mesh's vertices.")
+    openxr: bool = described(False, "Add OpenXR's 26 joints, with rotations and radii.")
+    gestures: bool = described(False, "Add pinch and grab strength, and the palm's normal and velocity.")
+    occupancy: bool = described(False, "Add the 64 x 64 x 64 occupancy.")
+    axes: Axes = described("opencv", "opencv: y down, z forward. openxr: y up, z back. unity: y up, z forward.")
+
+    def __post_init__(self) -> None:
+        if self.side is not None:
+            check_choice("side", self.side, Side)
+        check_choice("registration", self.registration, Registration)
+        check_choice("axes", self.axes, Axes)
+        if self.box is not None:
+            box = parse_numbers("box", self.box)
+            if len(box) != 4 or not (box[0] < box[2] and box[1] < box[3]):
+                raise BadOptionError(f"box must be left,top,right,bottom with left < right and top < bottom, not {box}")
+            object.__setattr__(self, "box", box)
+
+    @classmethod
+    def of(cls, **values: Any) -> "Options":
+        known = [option.name for option in fields(cls)]
+        if unknown := sorted(values.keys() - known):
+            raise BadOptionError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}")
+        return cls(**values)
+
+
+def parse_numbers(name: str, value: Any) -> tuple[float, ...]:
+    """Finite numbers, from a sequence or from text with commas or spaces between them."""
+    try:
+        numbers = tuple(map(float, value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value))
+    except (TypeError, ValueError):
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise BadOptionError(f"{name} must be finite numbers with commas between them, not {value!r:.80}")
+    return numbers

@@ -1,0 +1,137 @@
+"""Hands through a stream: each is looked for where it was, and keeps its id and side."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from handvox.arrays import Floats
+from handvox.frames.view import View
+from handvox.hand.skeleton import JOINT_POINTS
+from handvox.options import Options
+from handvox.pipeline.cubes import Cubes
+from handvox.pipeline.outputs import Geometry, describe, measure
+from handvox.pipeline.search import SAME_HAND_M, Sighting, find_hands, look_at, shown_side
+from handvox.pipeline.smoothing import Smoother
+from handvox.pipeline.steps import Steps
+from handvox.result import Hand
+
+NOMINAL_INTERVAL_S = 1 / 30  # for frames without timestamps
+_MOST_HANDS = 2
+_SEARCH_EVERY_S = 0.25  # for a second hand
+_REMEMBERED_S = 1.5
+_BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
+_REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
+_MOST_SIDE_EVIDENCE, _WRONG_SIDE = 30.0, -6.0
+_PALM = [0, 5, 9, 13, 17]
+
+
+@dataclass(eq=False)
+class _Track:
+    """In the result's space, so that it holds while the camera moves."""
+
+    id: int
+    is_right: bool  # as the picture shows it
+    joints_m: Floats = field(default_factory=lambda: np.zeros((21, 3)))
+    velocity: Floats = field(default_factory=lambda: np.zeros(3))
+    side_evidence: float = 0.0
+    unseen_s: float = math.inf
+    smoother: Smoother | None = None
+
+    def advance(self, geometry: Geometry, seen: Sighting, smooth: bool) -> Geometry:
+        broken = self.unseen_s > _BROKEN_AFTER_S
+        if not smooth:
+            self.smoother = None
+        elif broken or self.smoother is None:
+            self.smoother = Smoother(geometry)
+        else:
+            geometry = self.smoother(geometry, float(seen.pose.errors_m.mean()), self.unseen_s)
+        joints_m = geometry.points_m[JOINT_POINTS]
+        moved_m = (joints_m[_PALM] - self.joints_m[_PALM]).mean(0)
+        self.velocity = np.zeros(3) if broken else 0.4 * self.velocity + 0.6 * moved_m / self.unseen_s
+        self.side_evidence = min(self.side_evidence + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
+        self.joints_m, self.unseen_s = joints_m, 0.0
+        return geometry
+
+
+class Tracks:
+    """One stream's memory. Its frames must come one at a time."""
+
+    def __init__(self, cubes: Cubes) -> None:
+        self._cubes = cubes
+        self._following: list[_Track] = []
+        self._lost: list[_Track] = []
+        self._next_id = 0
+        self._timestamp: float | None = None
+        self._since_search_s = 0.0
+
+    def update(self, view: View, timestamp: float | None, options: Options, smooth: bool) -> Steps[list[Hand]]:
+        self._tick(timestamp)
+        sightings: dict[_Track, Sighting] = {}
+        for track in self._following:
+            seen = yield from self._follow(view, track, shown_side(view, options))
+            if seen and all(math.dist(seen.pose.centre_m, o.pose.centre_m) > SAME_HAND_M / 2 for o in sightings.values()):
+                sightings[track] = seen
+        missed = [track for track in self._following if track not in sightings]
+        self._lost = [track for track in (*self._lost, *missed) if track.unseen_s < _REMEMBERED_S]
+
+        room = (_MOST_HANDS if options.box is None else 1) - len(sightings)
+        recently_lost = any(track.unseen_s < _BROKEN_AFTER_S for track in self._lost)
+        if room > 0 and (not sightings or recently_lost or self._since_search_s >= _SEARCH_EVERY_S):
+            self._since_search_s = 0.0
+            box, known = view.box(options.box), list(sightings.values())
+            for seen in (yield from find_hands(view.depth, self._cubes, shown_side(view, options), box, known))[:room]:
+                track, seen = yield from self._identify(view, seen)
+                sightings[track] = seen
+
+        self._following, hands = sorted(sightings, key=lambda track: track.id), []
+        for track in self._following:
+            geometry, occupancy = yield from measure(view, sightings[track], options)
+            timed = timestamp is not None and track.unseen_s <= _BROKEN_AFTER_S
+            geometry = track.advance(geometry, sightings[track], smooth)
+            hands.append(describe(view, sightings[track], geometry, occupancy, options, track.id, track.velocity if timed else None))
+        return hands
+
+    def _tick(self, timestamp: float | None) -> None:
+        seconds = NOMINAL_INTERVAL_S
+        if timestamp is not None and self._timestamp is not None and timestamp != self._timestamp:
+            # A clock that runs backward has been restarted, as when a clip loops.
+            seconds = max(timestamp - self._timestamp, 1e-4) if timestamp > self._timestamp else 2 * _BROKEN_AFTER_S
+        self._timestamp = timestamp
+        self._since_search_s += seconds
+        for track in (*self._following, *self._lost):
+            track.unseen_s += seconds
+
+    def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
+        expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
+        if expected_m[:, 2].mean() < 0.05:
+            return None
+        if told_side is None and track.side_evidence < _WRONG_SIDE:
+            track.side_evidence = 0
+            is_right = not track.is_right
+        else:
+            is_right = track.is_right if told_side is None else told_side
+        if is_right != track.is_right:
+            track.is_right, track.smoother = is_right, None
+        seen = yield from look_at(view.depth, self._cubes, expected_m, is_right)
+        if seen.is_hand and seen.is_off_centre:
+            seen = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, is_right)
+        return seen if seen.is_hand else None
+
+    def _identify(self, view: View, seen: Sighting) -> Steps[tuple[_Track, Sighting]]:
+        """The lost track that this hand continues, or a new one."""
+
+        def apart_m(track: _Track) -> float:
+            return math.dist(view.from_space(track.joints_m.mean(0)), seen.pose.centre_m)
+
+        for track in sorted(self._lost, key=lambda track: (track.is_right != seen.is_right, apart_m(track))):
+            if track.is_right == seen.is_right and apart_m(track) < _REACH_M + _REACH_M_S * track.unseen_s:
+                self._lost.remove(track)
+                return track, seen
+            if apart_m(track) < _REACH_M and track.unseen_s < _BROKEN_AFTER_S:  # one frame's side counts for less
+                again = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, track.is_right)
+                if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:
+                    self._lost.remove(track)
+                    return track, again
+        self._next_id += 1
+        return _Track(self._next_id - 1, seen.is_right), seen
