@@ -1,0 +1,1 @@
+"""Torch to bundles, and back."""

@@ -75,6 +75,8 @@ def weights_of(graphs: Iterable[bytes], network: nn.Module) -> dict[str, Tensor]
     """A `state_dict` for `network` from the graphs that were exported from it."""
     stored = {tensor.name: tensor for data in graphs for tensor in onnx.load_from_string(data).graph.initializer}
     return {
-        key: value if key.endswith("num_batches_tracked") else torch.tensor(numpy_helper.to_array(stored[key])).to(value.dtype)
+        key: value
+        if key.endswith("num_batches_tracked")
+        else torch.tensor(numpy_helper.to_array(stored[key])).to(value.dtype)
         for key, value in network.state_dict().items()
     }

@@ -1,0 +1,1 @@
+"""Networks, the scene generator, training and evaluation."""

@@ -44,7 +44,9 @@ class Bundle:
         except (ValueError, KeyError, TypeError) as error:
             raise BadBundleError(f"{folder / MANIFEST} is not a handvox manifest; export the model again") from error
         if version != FORMAT:
-            raise BadBundleError(f"{folder} is in bundle format {version}, and this release reads {FORMAT}; upgrade handvox")
+            raise BadBundleError(
+                f"{folder} is in bundle format {version}, and this release reads {FORMAT}; upgrade handvox"
+            )
         return cls(folder.resolve().name, folder, manifest)
 
     @property

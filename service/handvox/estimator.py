@@ -51,7 +51,9 @@ class HandEstimator:
 
     def view(self, frame: Frame, camera: Camera | None, options: Options) -> View:
         if options.model not in (None, self.bundle.name):
-            raise BadOptionError(f"this estimator holds the model {self.bundle.name!r}; pass another to HandEstimator()")
+            raise BadOptionError(
+                f"this estimator holds the model {self.bundle.name!r}; pass another to HandEstimator()"
+            )
         return View.of(frame, camera)
 
     def result(self, frame: Frame, view: View, hands: list[Hand], number: int | None = None) -> Result:
@@ -69,7 +71,11 @@ class HandEstimator:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
         reference = self.bundle.reference()
         hands = self.estimate(reference["depth"], Camera(*reference["intrinsics"].tolist()), mesh=True).hands
-        worst_m = max(np.abs(getattr(hands[0], key) - reference[key]).max() for key in ("joints", "vertices")) if hands else np.inf
+        worst_m = (
+            max(np.abs(getattr(hands[0], key) - reference[key]).max() for key in ("joints", "vertices"))
+            if hands
+            else np.inf
+        )
         if not worst_m < _REFERENCE_TOLERANCE_M:
             raise BadBundleError(
                 f"the {self.backend.name} backend is {worst_m * 1000:.2f} mm off the reference output of "

@@ -23,7 +23,9 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 
 @dataclass(frozen=True)
 class Options:
-    model: str | None = described(None, "The model, by name. Default: the first one loaded.")
+    model: str | None = described(
+        None, "The model's name or, for `estimate`, its folder. Default: depth, or a server's first."
+    )
     side: Side | None = described(None, "Take every hand to be of this side, in place of reading its side.")
     box: tuple[float, ...] | None = described(None, "Look for one hand, in these pixels only: left,top,right,bottom.")
     registration: Registration = described("gcn", "How the surface is fitted to the occupancy.")

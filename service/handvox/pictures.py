@@ -1,5 +1,7 @@
 """Pictures for people: shaded depth, with each hand's mesh and skeleton on it."""
 
+import io
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -15,7 +17,7 @@ from handvox.result import Hand
 
 _FINGER_COLOURS = ("#ff5252", "#ffd740", "#69f0ae", "#40c4ff", "#e040fb")
 _MESH_COLOURS = {"right": (255, 170, 110), "left": (110, 200, 255)}
-_OVERLAY_WIDTH = 960
+_OVERLAY_WIDTH, _PREVIEW_WIDTH = 960, 848
 
 
 def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) -> Image.Image:
@@ -29,6 +31,12 @@ def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) 
     facing = 1 / (1 + slope * (0.25 * z_m.shape[1]) / (z_m + 1e-3))
     grey: Array = (valid * (0.45 + 0.55 * facing) * (40 + 215 / (1 + 0.7 * z_m * z_m))).astype(np.uint8)
     return Image.fromarray(grey)
+
+
+def preview_jpeg(frame: Frame, camera: Camera | None) -> bytes:
+    file = io.BytesIO()
+    shaded_depth(frame, camera, _PREVIEW_WIDTH).save(file, "JPEG", quality=85)
+    return file.getvalue()
 
 
 def overlay(frame: Frame, camera: Camera | None, hands: list[Hand], axes: Axes = "opencv") -> Image.Image:

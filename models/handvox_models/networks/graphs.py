@@ -19,7 +19,12 @@ from handvox_models.networks.shape import CONTEXT_CHANNELS, occupancy_logits
 
 def _shape(nets: MeshNets, columns: Tensor, joints: Tensor, posed: Tensor) -> tuple[Tensor, ...]:
     out = nets.shape(columns, joints, posed)
-    return out.surface, occupancy_logits(out.spans, cell_centres(SHAPE_GRID).to(columns.device)), out.context, out.front_z
+    return (
+        out.surface,
+        occupancy_logits(out.spans, cell_centres(SHAPE_GRID).to(columns.device)),
+        out.context,
+        out.front_z,
+    )
 
 
 def _register(nets: MeshNets, surface: Tensor, *volumes: Tensor) -> tuple[Tensor, ...]:

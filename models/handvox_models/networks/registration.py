@@ -57,5 +57,3 @@ class Registration(nn.Module):
             moves = moves + step[..., :3] + step[..., 3:] * normals
             cycles.append(moves)
         return cycles
-
-

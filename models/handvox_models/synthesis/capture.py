@@ -13,6 +13,8 @@ from handvox_models.synthesis.raster import rasterize
 from handvox_models.synthesis.scenes import Scene
 from handvox_models.synthesis.sensors import Sensor, random_sensor, sense
 
+LEAST_SEEN_M2 = 0.0028  # with less of a hand in sight, its pose is a guess
+
 
 @dataclass(frozen=True, eq=False)
 class Capture:

@@ -61,7 +61,9 @@ class Person:
     def add_body(self, axes: Floats, origin_m: Floats) -> None:
         """`axes` are the body's left, down and back, at its size. Clothes and hair roughen the surface."""
         rng, bare = self.rng, body()
-        waves = np.sin(bare.vertices_m @ rng.normal(0, 22, (3, 3)).astype(np.float32)) * np.float32(rng.uniform(0, 0.012))
+        waves = np.sin(bare.vertices_m @ rng.normal(0, 22, (3, 3)).astype(np.float32)) * np.float32(
+            rng.uniform(0, 0.012)
+        )
         self.meshes.append(replace(bare, vertices_m=bare.vertices_m + waves).moved(axes, origin_m))
         if rng.random() < 0.6:
             hair = axes * rng.uniform((0.08, 0.08, 0.09), (0.11, 0.14, 0.12))

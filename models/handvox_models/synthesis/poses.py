@@ -63,14 +63,20 @@ _TOUCHING_M = 0.016  # between joint centres whose fingers touch
 _COLLIDING_M = 0.0125
 
 
+def vocabulary_angles(fingers: str, thumb: str, fan: float) -> Floats:
+    """(21, 3) radians, from a letter for each finger, the thumb's name, and how far the fingers fan."""
+    degrees = np.zeros((BONE_COUNT, 3))
+    degrees[FINGER_BONES, FLEXION] = [_FINGERS[finger] for finger in fingers]
+    degrees[FINGER_BONES[:, 0], SPREAD] = _FAN * fan
+    degrees[_THUMB_ANGLES] = _THUMBS[thumb]
+    return np.radians(degrees)
+
+
 def _entry(rng: Generator) -> tuple[Floats, int | None]:
     """One pose of the vocabulary in degrees, and the joint that its thumb reaches for."""
     fingers, thumb, fan, _ = _VOCABULARY[int(np.searchsorted(_SHARES, rng.random()))]
-    degrees = np.zeros((BONE_COUNT, 3))
-    degrees[FINGER_BONES, FLEXION] = [_FINGERS[finger] for finger in fingers]
-    degrees[FINGER_BONES[:, 0], SPREAD] = _FAN * (fan + rng.normal(0, 0.25))
-    degrees[_THUMB_ANGLES] = _THUMBS[thumb if isinstance(thumb, str) else "across"]
-    return degrees, None if isinstance(thumb, str) else thumb
+    angles = vocabulary_angles(fingers, thumb if isinstance(thumb, str) else "across", fan + rng.normal(0, 0.25))
+    return np.degrees(angles), None if isinstance(thumb, str) else thumb
 
 
 def _candidate(rng: Generator) -> Floats:
@@ -161,11 +167,11 @@ def grasp_angles(rng: Generator, centre_m: Floats, axis: Floats, radius_m: float
 
 def random_build(rng: Generator) -> tuple[Floats, Floats]:
     """One person's bone scales (21, 3) and shape (10,), from a child's hand to a very large one."""
-    size = rng.uniform(0.66, 0.85) if rng.random() < 0.08 else np.clip(rng.normal(0.95, 0.07), 0.78, 1.14)
+    size = rng.uniform(0.66, 0.85) if rng.random() < 0.08 else np.clip(rng.normal(0.96, 0.085), 0.78, 1.2)
     scales = np.full((BONE_COUNT, 3), size)
     fingers = np.r_[THUMB_BONES, FINGER_BONES.ravel()]
     scales[fingers, 1] *= rng.normal(1, 0.045) * rng.normal(1, 0.035, len(fingers))
-    scales[fingers, ::2] *= rng.normal(1, 0.08)
-    scales[:, 0] *= rng.normal(1, 0.04)
-    scales[:, 2] *= rng.normal(1, 0.07)
+    scales[fingers, ::2] *= rng.normal(1.04, 0.09)
+    scales[:, 0] *= rng.normal(1.03, 0.06)
+    scales[:, 2] *= rng.normal(1.03, 0.08)
     return scales, rng.normal(0, 1.1, 10)

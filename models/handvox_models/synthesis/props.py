@@ -6,6 +6,9 @@ from numpy.random import Generator
 from handvox.arrays import Floats, axes_from, unit
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh, lathe, tube
 
+_LATITUDES = np.linspace(-1.45, 1.45, 16)
+_FINE_BALL = lathe(np.sin(_LATITUDES), np.cos(_LATITUDES), sides=24)
+
 
 def slab(point_m: Floats, axes: Floats, half_sizes_m: Floats) -> Mesh:
     """A box whose face towards its own +y is centred on `point_m`."""
@@ -16,13 +19,23 @@ def wall(point_m: Floats, normal: Floats) -> Mesh:
     return slab(point_m, axes_from(normal, np.array([0.8, 0.5, 0.3])), np.array([12, 0.01, 12]))
 
 
+def heap(rng: Generator, centre_m: Floats, axes: Floats) -> Mesh:
+    """Crumpled cloth, a bag or a cushion: a ball with ridges. `axes` hold its half sizes."""
+    waves = rng.normal(0, rng.uniform(1.5, 5), (3, 5))
+    bumps = np.abs(np.sin(_FINE_BALL.vertices_m @ waves + rng.uniform(0, 3, 5))).mean(1, keepdims=True)
+    vertices_m = _FINE_BALL.vertices_m * (1 + rng.uniform(0.4, 1.6) * (0.64 - bumps))
+    return Mesh(vertices_m.astype(np.float32), _FINE_BALL.faces).moved(axes, centre_m)
+
+
 def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mesh]:
-    """One object that stands on `base_m`: a box, can, ball, bottle, mug, lump or bunch of sticks."""
+    """One object that stands on `base_m`: a box, can, ball, bottle, mug, heap, lump or bunch of sticks."""
     half_m = size_m * rng.uniform(0.25, 1, 3)
     axes = axes_from(up if rng.random() < 0.7 else rng.normal(size=3), rng.normal(size=3))
     centre_m = base_m + up * half_m[1]
     kind = rng.random()
-    if kind < 0.5:
+    if kind < 0.2:
+        return [heap(rng, centre_m, axes * half_m * 1.3)]
+    if kind < 0.55:
         return [(BOX, BOX, CYLINDER, BALL)[rng.integers(4)].moved(axes * half_m, centre_m)]
     if kind < 0.68:
         half_m[2] = half_m[0]
@@ -31,10 +44,14 @@ def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mes
     if kind < 0.8:
         radii = np.array([0.6, 0.85, 1, 1, 0.9, 0.9, 0.5]) * half_m[0]
         heights = np.array([-1, -0.5, 0.5, 1, 1, 0, -0.8]) * half_m[1]
-        handle = tube(centre_m + axes[:, 0] * half_m[0], centre_m + axes @ half_m * (1, 0.4, 1) * 1.6, np.full(2, 0.007))
+        handle = tube(
+            centre_m + axes[:, 0] * half_m[0], centre_m + axes @ half_m * (1, 0.4, 1) * 1.6, np.full(2, 0.007)
+        )
         return [lathe(heights, radii).moved(axes, centre_m), handle][: rng.integers(1, 3)]
     if kind < 0.91:
-        return [BALL.moved(axes * half_m * rng.uniform(0.3, 0.9, 3), rng.normal(centre_m, size_m / 3)) for _ in range(4)]
+        return [
+            BALL.moved(axes * half_m * rng.uniform(0.3, 0.9, 3), rng.normal(centre_m, size_m / 3)) for _ in range(4)
+        ]
     sticks = [unit(rng.normal(up, 0.5)) * size_m * rng.uniform(1, 4) for _ in range(rng.integers(1, 5))]
     return [tube(base_m, base_m + stick, np.full(2, rng.uniform(0.005, 0.025))) for stick in sticks]
 

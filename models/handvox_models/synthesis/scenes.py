@@ -58,7 +58,7 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
     else:
         things = _fill_without_hand(rng, person, centre_m, down)
     if rng.random() < 0.8:
-        things += props.room(rng, down, z_m + (0.25 if hands else -0.1), half_view)
+        things += props.room(rng, down, z_m + (0.25 if hands else 0), half_view)
     scene = Scene(pinhole, width, height, person.hands, person.meshes + things)
     return scene.mirrored() if rng.random() < 0.5 else scene
 
@@ -119,7 +119,9 @@ def _support(rng: Generator, person: Person, held: list[Mesh], down: Floats) -> 
         up = unit(rng.normal(-unit(centre_m), 0.35))
     touching_m = np.concatenate([person.meshes[0].vertices_m[::8], *(mesh.vertices_m for mesh in held)])
     forearm_m = person.meshes[1].vertices_m[-200::8]
-    lowest_m = min((touching_m @ up).min(), (forearm_m @ up).min() + 0.03) - (rng.random() < 0.6) * rng.exponential(0.04)
+    lowest_m = min((touching_m @ up).min(), (forearm_m @ up).min() + 0.03) - (rng.random() < 0.6) * rng.exponential(
+        0.04
+    )
     if lowest_m > -0.08:
         return []
     return props.table(rng, centre_m + up * (lowest_m - centre_m @ up), up, np.vstack([hand.joints_m, forearm_m]))
@@ -135,7 +137,11 @@ def _fill_without_hand(rng: Generator, person: Person, centre_m: Floats, down: F
             shoulder_m = origin_m + axes[:, 0] * side * 0.18
             person.add_upper_arm(shoulder_m + axes @ rng.normal((side * 0.06, 0.3, 0), 0.05), shoulder_m)
         return []
-    if kind < 0.55:
-        return [m for _ in range(3) for m in props.thing(rng, rng.normal(centre_m, 0.12), -down, rng.uniform(0.04, 0.14))]
+    if kind < 0.7:
+        pile = [
+            m for _ in range(5) for m in props.thing(rng, rng.normal(centre_m, 0.1), -down, rng.uniform(0.03, 0.14))
+        ]
+        bed = props.heap(rng, centre_m + down * 0.12 + (0, 0, 0.15), axes_from(down, centre_m) * (0.5, 0.13, 0.3))
+        return [*pile, bed] if kind < 0.5 else pile
     up = unit(rng.normal((0, -0.6, -0.8), 0.25))
     return [mesh for _ in range(2) for mesh in props.table(rng, centre_m, up, np.zeros((1, 3)))]

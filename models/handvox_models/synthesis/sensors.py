@@ -8,9 +8,10 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
 from handvox.arrays import Array, Floats, kernel
+from handvox_models.synthesis.meshes import SCENERY
 
 _TABLE = 512
-_EDGE_M = 0.02
+_EDGE_M, _WIDEST_SPREAD_M, _NOTHING_M = 0.02, 0.004, 100.0
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Sensor:
 
     jitter_px: float  # ragged edges
     warp_px: float  # wavy edges
-    grow: float  # chance that a near surface spreads over its neighbour
+    grow_px: float  # near surfaces spread over their neighbours
+    fuse_px: float  # gaps up to twice this wide are filled
     blur_px: float  # stereo matching windows fuse what is close together...
     blur_range_m: float  # ...within this much depth
     flying: float  # chance that an edge pixel lands between two surfaces
@@ -39,20 +41,20 @@ def random_sensor(rng: Generator) -> Sensor:
     holes = u(0, 1) ** 3
     if kind < 0.36:  # time of flight
         return Sensor(
-            u(0, 0.45), u(0, 0.4), u(-1, 0.6), 0, 0, u(0, 0.8), u(-0.3, 0.9), u(3, 12), u(-0.03, 0.03) * (kind < 0.15),
-            u(0.0005, 0.003), u(0, 0.0035), holes * 0.7, 0.001, farthest_m,
+            u(0, 0.45), u(0, 0.4), u(-1, 0.8), 0, u(0, 1.2), u(0.01, 0.05), u(0, 0.8), u(-0.3, 0.9), u(3, 12), u(-0.03, 0.03) * (kind < 0.15),
+            u(0.0005, 0.003), u(0, 0.005), holes * 0.7, 0.001, farthest_m,
         )  # fmt: skip
     if kind < 0.62:  # stereo
         return Sensor(
-            u(0.2, 0.7), u(0.4, 1.8), u(0, 1.3), u(1, 4), u(0.015, 0.06), u(-0.3, 0.3), u(-0.3, 0.6), u(4, 14),
+            u(0.2, 0.7), u(0.4, 1.8), u(0, 2), u(0, 3), u(1, 4), u(0.015, 0.06), u(-0.3, 0.3), u(-0.3, 0.6), u(4, 14),
             u(0.02, 0.06) * rng.choice([-1, 1]), u(0.0003, 0.0015), u(0.001, 0.004), holes, u(0.001, 0.003), farthest_m,
         )  # fmt: skip
     if kind < 0.93:  # structured light
         return Sensor(
-            u(0.2, 0.9), u(0.2, 1.3), u(-0.4, 1.3), u(0, 2), u(0.01, 0.03), 0, u(-0.4, 0.8), u(2.5, 10),
+            u(0.2, 0.9), u(0.2, 1.3), u(-0.6, 2.6), u(-1, 3.5), u(0, 3), u(0.01, 0.03), 0, u(-0.4, 0.8), u(2.5, 10),
             u(0.02, 0.075) * rng.choice([-1, 1]), u(0.0002, 0.0015), u(0, 0.002), holes, u(0.001, 0.004), farthest_m,
         )  # fmt: skip
-    return Sensor(0, 0, 0, 0, 0, 0, 0, np.inf, 0, u(0, 0.001), 0, 0, 0.001, farthest_m)
+    return Sensor(0, 0, 0, 0, 0, 0, 0, 0, np.inf, 0, u(0, 0.001), 0, 0, 0.001, farthest_m)
 
 
 @cache
@@ -77,12 +79,16 @@ def sense(
     if sensor.jitter_px:
         grain = rng.choice([1, 0.5]) / min(zoom * 2, 1)
         across, along = (
-            noise(white, grain) * np.float32(sensor.jitter_px * zoom) + noise(smooth, 2 / zoom) * np.float32(sensor.warp_px * zoom)
+            noise(white, grain) * np.float32(sensor.jitter_px * zoom)
+            + noise(smooth, 2 / zoom) * np.float32(sensor.warp_px * zoom)
             for _ in range(2)
         )
         depth_m, labels = _displace(depth_m, labels, across, along)
-    if sensor.grow > 0:
-        depth_m, labels = _grow(depth_m, labels, noise(uniform, 0.5) < sensor.grow * zoom)
+    widest_px = _WIDEST_SPREAD_M * focal / hand_z_m
+    grow_px, fuse_px = min(sensor.grow_px * zoom, widest_px), int(min(sensor.fuse_px * zoom, widest_px) + 0.3)
+    for chance in (*[1.0] * fuse_px, *np.arange(grow_px, 0, -1), *[-1.0] * fuse_px):
+        chosen = noise(uniform, 0.5) < chance if 0 < chance < 1 else np.ones(depth_m.shape, bool)
+        depth_m, labels = _spread(depth_m, labels, chosen, chance > 0)
     if radius := round(sensor.blur_px * zoom):
         for _ in range(2):
             depth_m = _blur_and_transpose(depth_m, radius, np.float32(sensor.blur_range_m))
@@ -95,6 +101,13 @@ def sense(
     error_m = noise(white) * np.float32(sensor.white_m)
     error_m += noise(smooth, rng.uniform(0.3, 1.6) / zoom) * np.float32(sensor.blotch_m)
     lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
+    if rng.random() < 0.3:  # dark, shiny and distant things return patches and specks
+        patches = noise(smooth, rng.uniform(0.04, 0.4) / zoom) + noise(smooth, 2 / zoom) * np.float32(
+            rng.uniform(0.1, 0.6)
+        )
+        lost |= (labels == SCENERY) & (
+            patches + noise(white) * np.float32(rng.uniform(0, 0.4)) > rng.uniform(-0.6, 1.3)
+        )
     _measure(depth_m, error_m, lost, sensor.step_m, hand_z_m + sensor.farthest_m)
     return depth_m, labels
 
@@ -116,20 +129,29 @@ def _displace(depth: Floats, labels: Array, across: Floats, along: Floats) -> tu
     out, out_labels = np.empty_like(depth), np.empty_like(labels)
     for i in range(height):
         for j in range(width):
-            row, column = min(max(int(i + along[i, j] + 0.5), 0), height - 1), min(max(int(j + across[i, j] + 0.5), 0), width - 1)
+            row, column = (
+                min(max(int(i + along[i, j] + 0.5), 0), height - 1),
+                min(max(int(j + across[i, j] + 0.5), 0), width - 1),
+            )
             out[i, j], out_labels[i, j] = depth[row, column], labels[row, column]
     return out, out_labels
 
 
 @kernel
-def _grow(depth: Floats, labels: Array, chosen: Array) -> tuple[Floats, Array]:
+def _spread(depth: Floats, labels: Array, chosen: Array, nearer: bool) -> tuple[Floats, Array]:
+    """Across each edge, the nearer surface, or the farther, takes over one pixel. Rows wrap around."""
     out, out_labels = depth.copy(), labels.copy()
-    for i in range(1, depth.shape[0] - 1):
-        for j in range(1, depth.shape[1] - 1):
-            for row, column in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)):
-                near = depth[row, column]
-                if (out[i, j] == 0 or near < out[i, j] - _EDGE_M / 2) and near > 0 and chosen[i, j]:
-                    out[i, j], out_labels[i, j] = near, labels[row, column]
+    sign, nothing = np.float32(1 if nearer else -1), np.float32(_NOTHING_M)
+    width, flat, flat_labels, flat_chosen = depth.shape[1], depth.ravel(), labels.ravel(), chosen.ravel()
+    end = len(flat) - width
+    own, own_labels, allowed = out.ravel()[width:end], out_labels.ravel()[width:end], flat_chosen[width:end]
+    for shift in (-width, width, -1, 1):
+        others, other_labels = flat[width + shift : end + shift], flat_labels[width + shift : end + shift]
+        for i in range(len(own)):
+            z, other = own[i], others[i]
+            gap = (z if z > 0 else nothing) - (other if other > 0 else nothing)
+            takes = (sign * gap > np.float32(_EDGE_M / 3)) & allowed[i]
+            own[i], own_labels[i] = other if takes else z, other_labels[i] if takes else own_labels[i]
     return out, out_labels
 
 

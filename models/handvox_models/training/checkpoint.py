@@ -45,7 +45,9 @@ class Checkpoint:
         try:
             stored = torch.load(path, map_location="cpu", weights_only=True)
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-            raise BadBundleError(f"{path} is not a handvox checkpoint; move it away to start that stage anew") from error
+            raise BadBundleError(
+                f"{path} is not a handvox checkpoint; move it away to start that stage anew"
+            ) from error
         if stored.pop("format", None) != FORMAT:
             raise BadBundleError(f"{path} is not in checkpoint format {FORMAT}; upgrade handvox")
         return cls(**stored)

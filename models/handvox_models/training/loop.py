@@ -27,7 +27,6 @@ Report = Callable[[Checkpoint, dict[str, float]], None]
 class Resources:
     device: torch.device
     workers: int  # processes that render; with 0, the training process renders
-    compiled: bool = False
 
 
 class _Stream(IterableDataset[Sample]):
@@ -50,7 +49,6 @@ def train_stage(
     optimizer = Optimizer(network, stage.rate)
     if state.optimizer:
         optimizer.load_state_dict(state.optimizer)
-    loss = torch.compile(stage.loss) if resources.compiled else stage.loss
 
     # A resumed or continued run draws scenes that it has not seen.
     stream = _Stream(stage.samples, [seed, zlib.crc32(path.stem.encode()), sum(run["samples"] for run in state.runs)])
@@ -66,7 +64,9 @@ def train_stage(
     try:
         for batch in loader:
             with mixed_precision(device):
-                figures = loss(network, {name: value.to(device, non_blocking=True) for name, value in batch.items()})
+                figures = stage.loss(
+                    network, {name: value.to(device, non_blocking=True) for name, value in batch.items()}
+                )
             optimizer.step(figures["loss"], state.steps, state.seconds / seconds)
             now = time.monotonic()
             # The first step is start-up, and a step of over five seconds was a pause.

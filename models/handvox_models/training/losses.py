@@ -65,7 +65,11 @@ def pose_loss(network: PoseNet, batch: Batch) -> Figures:
 
 def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less."""
-    out, truth, graph = nets.shape(batch["columns"], batch["joints"], batch["posed"]), batch["vertices"], nets.registration.graph
+    out, truth, graph = (
+        nets.shape(batch["columns"], batch["joints"], batch["posed"]),
+        batch["vertices"],
+        nets.registration.graph,
+    )
     z = cell_centres(SHAPE_GRID).to(truth.device)
     layers = slice(int(torch.randint(4, ())), None, 4)
     entropy = functional.binary_cross_entropy_with_logits(

@@ -21,7 +21,7 @@ class Optimizer:
         self._matrices = [_as_matrix(p.detach()) for p in self._hidden]
         others = [p for p in self._parameters if all(p is not hidden for hidden in self._hidden)]
         self._parts = {
-            "muon": torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            "muon": torch.optim.Muon(self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
             "adamw": torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True),
         }
 

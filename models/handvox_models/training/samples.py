@@ -21,7 +21,7 @@ from handvox.voxels.occupancy import hand_occupancy
 from handvox.voxels.tsdf import tsdf_columns
 from handvox_models.networks.graphs import run_graph
 from handvox_models.networks.layers import mixed_precision
-from handvox_models.synthesis.capture import Capture, capture
+from handvox_models.synthesis.capture import LEAST_SEEN_M2, Capture, capture
 from handvox_models.synthesis.meshes import FIRST_HAND
 from handvox_models.synthesis.scenes import Scene, random_scene
 
@@ -29,7 +29,6 @@ Sample = dict[str, Array]
 _Item = TypeVar("_Item")
 
 CUBES = Cubes()
-LEAST_SEEN_M2 = 0.0028
 _CROP_RADIUS_M = 0.19
 _MOST_PIXELS_PER_M = 460  # finer than any voxel
 _NOT_A_HAND_M = 0.11  # a cube whose centre is this far from every hand's holds none
@@ -64,11 +63,11 @@ def hand_crop(rng: Generator) -> Capture:
 def _decoy_crop(rng: Generator) -> tuple[Capture, Floats]:
     """The surroundings of something that stands out as a hand would, and its centre."""
     while True:
-        scene = random_scene(rng, hands=rng.random() < 0.5)
+        scene = random_scene(rng, hands=rng.random() < 0.35)
         small = capture(rng, scene, zoom=64 / scene.width).depth
         z_m = small.values
         around_m = np.stack([np.roll(np.where(z_m > 0, z_m, 9), shift, axis) for shift in (-3, 3) for axis in (0, 1)])
-        weights = (z_m > 0) * (z_m < 1.7) * (0.003 + (around_m > z_m + 0.04).sum(0) ** 2.0) * z_m
+        weights = (z_m > 0) * (z_m < 2) * (0.003 + (around_m > z_m + 0.04).sum(0) ** 2.0) * z_m
         if weights.any():
             row, column = np.unravel_index(rng.choice(weights.size, p=(weights / weights.sum()).ravel()), z_m.shape)
             centre_m = rng.normal(small.pinhole.unproject(float(column), float(row), z_m[row, column] + 0.015), 0.012)
@@ -91,10 +90,10 @@ def roughly_aligned_cube(rng: Generator, hand: PosedHand, *, right_side: bool = 
 
 
 def pose_samples(rng: Generator) -> Iterator[Sample]:
-    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng), 6, 200)
+    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng), 4, 200)
     while True:
-        is_hand = rng.random() < 0.9
-        aligned = rng.random() < (0.6 if is_hand else 0.4)
+        is_hand = rng.random() < 0.86
+        aligned = rng.random() < (0.6 if is_hand else 0.55)
         joints, palm = np.zeros((JOINT_COUNT, 3)), np.zeros((2, 3))
         angles, right = np.zeros(FREE_ANGLES.sum()), False
         if is_hand:
@@ -109,7 +108,7 @@ def pose_samples(rng: Generator) -> Iterator[Sample]:
         else:
             crop, centre_m = next(decoys)
             cube = _rolled(rng, CUBES.first(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
-            cube = replace(cube, size_m=rng.uniform(0.17, 0.27)) if aligned else cube
+            cube = replace(cube, size_m=rng.uniform(0.16, 0.26)) if aligned else cube
         yield {
             "columns": tsdf_columns(crop.depth, cube),
             "joints": joints.astype("f4"),
@@ -133,7 +132,9 @@ def mesh_samples(rng: Generator, pose_network: nn.Module) -> Iterator[Sample]:
             with mixed_precision(torch.device("cpu")):
                 outputs = run_graph("pose", pose_network, {"columns": columns, "aligned": np.ones(len(batch), "f4")})
             for index, (crop, cube) in enumerate(zip(batch, cubes, strict=True)):
-                fitted = fit_hand(Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), crop.hands[0].is_right)
+                fitted = fit_hand(
+                    Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), crop.hands[0].is_right
+                )
                 vertices = cube.from_camera(crop.hands[0].vertices_m())
                 yield {
                     "columns": columns[index],
@@ -148,7 +149,7 @@ def mesh_samples(rng: Generator, pose_network: nn.Module) -> Iterator[Sample]:
 
 
 def detector_samples(rng: Generator) -> Iterator[Sample]:
-    for scene in reused(rng, lambda: random_scene(rng, hands=rng.random() < 0.85), 3, 300):
+    for scene in reused(rng, lambda: random_scene(rng, hands=rng.random() < 0.75), 3, 300):
         yield _detector_sample(rng, _reframed(rng, scene.mirrored() if rng.random() < 0.5 else scene))
 
 

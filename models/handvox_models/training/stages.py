@@ -28,7 +28,13 @@ class Stage:
 STAGES = {
     "detector": Stage(Detector, {"widths": [16, 32, 48, 64, 96]}, detector_samples, detector_loss, 32, 3e-3, 0.18),
     "pose": Stage(
-        PoseNet, {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}, pose_samples, pose_loss, 64, 2e-3, 0.7
+        PoseNet,
+        {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256},
+        pose_samples,
+        pose_loss,
+        64,
+        2e-3,
+        0.7,
     ),
     "mesh": Stage(
         MeshNets,

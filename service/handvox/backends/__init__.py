@@ -15,6 +15,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def default_workers() -> int:
+    """How many frames to work on at once. Past eight, Python's share of each frame is the limit."""
+    return min(usable_cores(), 8)
+
+
 def load_backend(name: str, bundle: Bundle, threads: int | None = None) -> Backend:
     """`threads` work on each frame. The networks are too small to gain from more than four."""
     if name in _NOT_BUILT:

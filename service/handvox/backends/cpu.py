@@ -31,7 +31,8 @@ class CpuBackend:
         }
         self._outputs = {name: [out.name for out in session.get_outputs()] for name, session in self._sessions.items()}
 
-    def voxelize(self, calls: Sequence[Voxelize]) -> list[Buffers]:
+    @staticmethod
+    def voxelize(calls: Sequence[Voxelize]) -> list[Buffers]:
         return [{"columns": tsdf_columns(call.depth, call.cube)} for call in calls]
 
     def run(self, graph: str, inputs: Sequence[Buffers]) -> list[Buffers]:

@@ -27,7 +27,9 @@ def load_camera(path: Path) -> Camera:
             return stream.read(limit + 1)
 
     try:
-        return parse_camera(read(path, MOST_CAMERA_BYTES), lambda name: decode_npy(read(path.parent / name, MOST_BYTES)))
+        return parse_camera(
+            read(path, MOST_CAMERA_BYTES), lambda name: decode_npy(read(path.parent / name, MOST_BYTES))
+        )
     except OSError as error:
         raise BadCameraError(f"cannot read the camera file {error.filename}: {error.strerror}") from None
     except HandvoxError as error:

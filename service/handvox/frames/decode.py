@@ -35,7 +35,9 @@ def decode_depth(data: bytes, width: int | None = None, height: int | None = Non
         expected = width * height * np.dtype(dtype).itemsize
         if len(data) == expected:
             return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(height, width)
-        no_format = f"a raw {width}x{height} {dtype} frame has {expected} bytes, not {len(data)}; check width, height and dtype"
+        no_format = (
+            f"a raw {width}x{height} {dtype} frame has {expected} bytes, not {len(data)}; check width, height and dtype"
+        )
     if data.startswith(npy.MAGIC_PREFIX):
         return decode_npy(data)
     try:

@@ -11,6 +11,7 @@ from handvox.frames.camera import Camera, rigid_pose
 
 MOST_PIXELS = 4096 * 4096
 MOST_BYTES = 64 * 2**20
+NOMINAL_INTERVAL_S = 1 / 30  # for frames without timestamps
 NOT_DEPTH = "it holds no metric depth; save the sensor's own 16-bit or float values"
 
 

@@ -49,7 +49,9 @@ def lens_of(camera: Camera, width: int, height: int) -> Lens:
     lens = lens or _build(camera, width, height)
     with _keeping:
         _kept[key] = lens
-        while len(_kept) > 1 and sum(kept.rays.nbytes + 2 * kept.sources.nbytes for kept in _kept.values()) > _KEPT_BYTES:
+        while (
+            len(_kept) > 1 and sum(kept.rays.nbytes + 2 * kept.sources.nbytes for kept in _kept.values()) > _KEPT_BYTES
+        ):
             del _kept[next(iter(_kept))]
     return lens
 

@@ -107,7 +107,11 @@ def point_jacobians(
         for i in range(3):
             for column in range(columns):
                 own[i, column] = out[head, i, column]
-        x, y, z = points[point, 0] - points[head, 0], points[point, 1] - points[head, 1], points[point, 2] - points[head, 2]
+        x, y, z = (
+            points[point, 0] - points[head, 0],
+            points[point, 1] - points[head, 1],
+            points[point, 2] - points[head, 2],
+        )
         for i in range(3):
             _add_swing(own, i, hinges[0, (i + 1) % 3], x, y, z)
             own[i, 6] = points[point, i]

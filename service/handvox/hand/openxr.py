@@ -28,7 +28,9 @@ XR_PARENTS = (1, -1, 1, 2, 3, 4, *(parent for first in (6, 11, 16, 21) for paren
 _MIDDLE_METACARPAL = 8
 _POINTS = np.array([8, 0, 1, 2, 3, 21, 4, 5, 6, 7, 22, 8, 9, 10, 11, 23, 12, 13, 14, 15, 24, 16, 17, 18, 19, 25])
 _BONES = np.where(_POINTS > 20, POINT_BONES[_POINTS], _POINTS)  # a tip turns with its last bone
-BONE_XR_JOINTS = np.array([*(_POINTS.tolist().index(bone, 1) for bone in range(20)), 1])  # the forearm goes to the wrist
+BONE_XR_JOINTS = np.array(
+    [*(_POINTS.tolist().index(bone, 1) for bone in range(20)), 1]
+)  # the forearm goes to the wrist
 
 
 def xr_positions(points_m: Floats) -> Floats:

@@ -44,7 +44,11 @@ def rigged_glb(side: Side) -> bytes:
         "WEIGHTS_0": whole.skin_weights[ids],
     }
     body, views, accessors = b"", [], list[dict[str, Any]]()
-    for given in (*attributes.values(), indices.ravel(), _inverse_bind_matrices(hand.openxr_positions, hand.openxr_rotations)):
+    for given in (
+        *attributes.values(),
+        indices.ravel(),
+        _inverse_bind_matrices(hand.openxr_positions, hand.openxr_rotations),
+    ):
         array = given.astype("<f4" if given.dtype.kind == "f" else "<u2")
         kind = {"componentType": _COMPONENT_TYPES[array.dtype.name], "type": _SHAPES[array.shape[1:]]}
         accessors.append({"bufferView": len(views), "count": len(array), **kind})

@@ -57,7 +57,9 @@ def _rest_hand(side: Side, axes: Axes) -> RestHand:
         xr_positions(rest.points) * signs,
         quaternions(xr_frames(rest.bone_axes * to_camera[:, None], axes)),
     )
-    return RestHand(np.ascontiguousarray(rest.faces[:, corners]), *(np.ascontiguousarray(a, np.float32) for a in arrays))
+    return RestHand(
+        np.ascontiguousarray(rest.faces[:, corners]), *(np.ascontiguousarray(a, np.float32) for a in arrays)
+    )
 
 
 @cache

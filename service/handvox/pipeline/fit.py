@@ -58,7 +58,14 @@ def fit_hand(pose: Pose, is_right: bool) -> PosedHand:
     for _ in range(_STEPS):
         points, _, transforms, hinges = hand.bones
         jacobians = point_jacobians(
-            points, POINT_BONES, transforms, hinges, template().shape_points, _ANGLE_COLUMNS, _LENGTH_COLUMNS, len(start)
+            points,
+            POINT_BONES,
+            transforms,
+            hinges,
+            template().shape_points,
+            _ANGLE_COLUMNS,
+            _LENGTH_COLUMNS,
+            len(start),
         )
         misses = (pose.joints_m - hand.wrist_m) @ hand.palm_axes - points[JOINT_POINTS]
         slopes = jacobians[JOINT_POINTS].reshape(-1, len(start))

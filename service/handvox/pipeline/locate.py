@@ -10,6 +10,7 @@ from handvox.frames.pinhole import DepthImage
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink
 from handvox.pipeline.steps import Steps
 
+NEAREST_HAND_M, FARTHEST_HAND_M = 0.08, 1.8
 MOST_CANDIDATES = 6
 _LEAST_LOGIT = -1.0
 _SAME_CENTRE_M, _SAME_HAND_M = 0.05, 0.09
@@ -25,18 +26,23 @@ def locate(depth: DepthImage, box: Floats | None = None) -> Steps[list[Candidate
     """Likely centres of hands, best first. With a `box` of corner pixels (2, 2), the best one in it, however weak."""
     small_m, pinhole = shrink(depth, box)
     z_m = small_m[::VOTE_STRIDE, ::VOTE_STRIDE]
-    if not z_m.any():
+    in_range = (z_m > NEAREST_HAND_M) & (z_m < FARTHEST_HAND_M)
+    if not in_range.any():
         return []
     votes = (yield Run("detector", {"depth_m": small_m, "focal": np.array(pinhole.fx, np.float32)}))["votes"]
-    logits = np.where(z_m > 0, votes[0], -np.inf)
+    logits = np.where(in_range, votes[0], -np.inf)
     rows, columns = np.nonzero(logits > (_LEAST_LOGIT if box is None else min(_LEAST_LOGIT, logits.max() - 1)))
     logits = logits[rows, columns]
-    centres_m = pinhole.unproject(columns * VOTE_STRIDE, rows * VOTE_STRIDE, z_m[rows, columns]) + votes[1:, rows, columns].T
+    centres_m = (
+        pinhole.unproject(columns * VOTE_STRIDE, rows * VOTE_STRIDE, z_m[rows, columns]) + votes[1:, rows, columns].T
+    )
 
     candidates: list[Candidate] = []
     while len(logits) and len(candidates) < (MOST_CANDIDATES if box is None else 1):
         best = logits.argmax()
-        weights = (np.square(centres_m - centres_m[best]).sum(1) < _SAME_CENTRE_M**2) * np.exp((logits - logits[best]) / 2)
+        weights = (np.square(centres_m - centres_m[best]).sum(1) < _SAME_CENTRE_M**2) * np.exp(
+            (logits - logits[best]) / 2
+        )
         centre_m = weights @ centres_m / weights.sum()
         candidates.append(Candidate(centre_m, float(logits[best])))
         others = np.square(centres_m - centre_m).sum(1) > _SAME_HAND_M**2

@@ -12,6 +12,7 @@ from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
 from handvox.options import Options
 from handvox.pipeline.cubes import hand_size
 from handvox.pipeline.fit import fit_hand
+from handvox.pipeline.locate import FARTHEST_HAND_M, NEAREST_HAND_M
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.shrink import shrink
@@ -20,7 +21,6 @@ from handvox.result import Gestures, Hand, Occupancy, OpenXRHand
 from handvox.voxels.occupancy import SHAPE_GRID
 
 _HALF_CONFIDENT_M = 0.010
-_NEAREST_HAND_M, _FARTHEST_HAND_M = 0.12, 2.0
 _PINCHED_M, _OPEN_M = 0.008, 0.06
 _FLAT_RADIANS, _FIST_RADIANS = 0.35, 2.8
 
@@ -105,8 +105,8 @@ def why_no_hand(view: View) -> str:
     z_m = z_m[z_m > 0]
     if not len(z_m):
         return "the frame has no readings"
-    if z_m.min() > _FARTHEST_HAND_M:
+    if z_m.min() > FARTHEST_HAND_M:
         return f"nearest reading is {z_m.min():.3g} m; check depth_unit"
-    if z_m.max() < _NEAREST_HAND_M:
+    if z_m.max() < NEAREST_HAND_M:
         return f"farthest reading is {z_m.max():.3g} m; check depth_unit"
     return f"no hand found among readings from {z_m.min():.2f} to {z_m.max():.2f} m"

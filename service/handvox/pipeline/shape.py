@@ -20,7 +20,9 @@ class Shape:
 def estimate_shape(seen: Sighting, hand: PosedHand, *, register: bool) -> Steps[Shape]:
     """The aligned cube shows every hand as a right hand, which mirrors left hands in and out."""
     cube = seen.pose.cube
-    in_cube = replace(hand, palm_axes=cube.axes.T @ hand.palm_axes * (2 / cube.size_m), wrist_m=cube.from_camera(hand.wrist_m))
+    in_cube = replace(
+        hand, palm_axes=cube.axes.T @ hand.palm_axes * (2 / cube.size_m), wrist_m=cube.from_camera(hand.wrist_m)
+    )
     inputs = {"columns": seen.columns, "joints": in_cube.joints_m.astype(np.float32), "posed": in_cube.vertices_m()}
     shaped = yield Run("shape", inputs)
     vertices = (yield Run("register", shaped))["vertices"] if register else shaped["surface"]

@@ -25,7 +25,9 @@ class Smoother:
         self._velocities: Floats = np.zeros_like(first.points_m)
 
     def __call__(self, raw: Geometry, error_m: float, seconds: float) -> Geometry:
-        self._velocities += _share(_SPEED_CUTOFF_HZ, seconds) * ((raw.points_m - self._last_m) / seconds - self._velocities)
+        self._velocities += _share(_SPEED_CUTOFF_HZ, seconds) * (
+            (raw.points_m - self._last_m) / seconds - self._velocities
+        )
         fastest = math.sqrt(np.square(self._velocities).sum(1).max())
         whole = math.hypot(*self._velocities.mean(0))
         speed = max(fastest - 3 * _NOISE_SHARE * error_m, whole - _NOISE_SHARE * error_m, 0)

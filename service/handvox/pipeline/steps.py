@@ -17,7 +17,9 @@ Observer = Callable[[str, float, int], None]  # a stage, its seconds, and how ma
 HOST = "host"  # the stage name of all that is not a backend's: decoding, placing cubes, fitting, skinning, outputs
 
 
-def run_together(backend: Backend, pipelines: Sequence[Steps[_T]], observe: Observer | None = None) -> list[_T | Exception]:
+def run_together(
+    backend: Backend, pipelines: Sequence[Steps[_T]], observe: Observer | None = None
+) -> list[_T | Exception]:
     """Each pipeline's result, or the error that it raised, which harms no other."""
     outcomes: dict[int, _T | Exception] = {}
     waiting: dict[int, Call] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from handvox.arrays import Floats
+from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.frames.view import View
 from handvox.hand.skeleton import JOINT_POINTS
 from handvox.options import Options
@@ -16,7 +17,6 @@ from handvox.pipeline.smoothing import Smoother
 from handvox.pipeline.steps import Steps
 from handvox.result import Hand
 
-NOMINAL_INTERVAL_S = 1 / 30  # for frames without timestamps
 _MOST_HANDS = 2
 _SEARCH_EVERY_S = 0.25  # for a second hand
 _REMEMBERED_S = 1.5
@@ -70,7 +70,9 @@ class Tracks:
         sightings: dict[_Track, Sighting] = {}
         for track in self._following:
             seen = yield from self._follow(view, track, shown_side(view, options))
-            if seen and all(math.dist(seen.pose.centre_m, o.pose.centre_m) > SAME_HAND_M / 2 for o in sightings.values()):
+            if seen and all(
+                math.dist(seen.pose.centre_m, o.pose.centre_m) > SAME_HAND_M / 2 for o in sightings.values()
+            ):
                 sightings[track] = seen
         missed = [track for track in self._following if track not in sightings]
         self._lost = [track for track in (*self._lost, *missed) if track.unseen_s < _REMEMBERED_S]
@@ -89,7 +91,11 @@ class Tracks:
             geometry, occupancy = yield from measure(view, sightings[track], options)
             timed = timestamp is not None and track.unseen_s <= _BROKEN_AFTER_S
             geometry = track.advance(geometry, sightings[track], smooth)
-            hands.append(describe(view, sightings[track], geometry, occupancy, options, track.id, track.velocity if timed else None))
+            hands.append(
+                describe(
+                    view, sightings[track], geometry, occupancy, options, track.id, track.velocity if timed else None
+                )
+            )
         return hands
 
     def _tick(self, timestamp: float | None) -> None:

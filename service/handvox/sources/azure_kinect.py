@@ -28,7 +28,9 @@ def mkv_frames(path: Path) -> Iterator[Frame]:
     except HandvoxError:
         raise
     except (av.FFmpegError, StopIteration, LookupError, ValueError) as error:
-        raise BadFrameError(f"{path} is not a whole Azure Kinect recording with a DEPTH track and its calibration") from error
+        raise BadFrameError(
+            f"{path} is not a whole Azure Kinect recording with a DEPTH track and its calibration"
+        ) from error
 
 
 def _camera(calibration: Any, width: int, height: int) -> Camera:

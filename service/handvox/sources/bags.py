@@ -37,9 +37,13 @@ def bag_entries(path: Path, camera: Camera | None, topic: str | None) -> Iterato
 
 def _depth_topic(bag: Any, wanted: str | None) -> str:
     images: list[str] = sorted(name for name, topic in bag.topics.items() if topic.msgtype == _IMAGE)
-    likely = [name for name in images if name == wanted] if wanted else [n for n in images if "depth" in n.lower()] or images
+    likely = (
+        [name for name in images if name == wanted] if wanted else [n for n in images if "depth" in n.lower()] or images
+    )
     if len(likely) != 1:
-        raise BadOptionError(f"choose the bag's depth images with --topic; its image topics are: {', '.join(images) or 'none'}")
+        raise BadOptionError(
+            f"choose the bag's depth images with --topic; its image topics are: {', '.join(images) or 'none'}"
+        )
     return likely[0]
 
 
@@ -72,7 +76,9 @@ def _frame(image: Any, received_ns: int, camera: Camera, name: str) -> Frame:
     check_size(image.width, image.height)
     dtype = np.dtype((">" if image.is_bigendian else "<") + _TYPES[image.encoding])
     if len(image.data) != image.step * image.height or image.step < image.width * dtype.itemsize:
-        raise BadFrameError(f"the image has {len(image.data)} bytes, which is not {image.height} rows of {image.width} pixels")
+        raise BadFrameError(
+            f"the image has {len(image.data)} bytes, which is not {image.height} rows of {image.width} pixels"
+        )
     depth = np.ndarray((image.height, image.width), dtype, image.data, strides=(image.step, dtype.itemsize))
     stamp_s = image.header.stamp.sec + image.header.stamp.nanosec / 1e9
     return Frame(depth, stamp_s or received_ns / 1e9, camera=camera, source=name)

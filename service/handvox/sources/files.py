@@ -39,7 +39,9 @@ def file_entries(path: Path, camera: Camera | None, fps: float | None, dtype: st
     times: list[float | None] = [None if fps is None else index / fps for index in range(len(files))]
     if fps is None and path.is_dir() and (folder / _TIMESTAMPS).is_file():
         times = [*_timestamps(folder / _TIMESTAMPS, files)]
-    return (Entry(file.name, partial(_load, file, camera, time, dtype)) for file, time in zip(files, times, strict=True))
+    return (
+        Entry(file.name, partial(_load, file, camera, time, dtype)) for file, time in zip(files, times, strict=True)
+    )
 
 
 def _frame_files(folder: Path) -> list[Path]:
@@ -47,7 +49,9 @@ def _frame_files(folder: Path) -> list[Path]:
         ours = file.name.endswith(OVERLAY_ENDING) or file.name == _RAYS
         # RealSense Viewer saves a colour-mapped picture beside each raw frame.
         preview = file.suffix == ".png" and _snapshot_notes(file).is_file()
-        return file.suffix.lower() in _SUFFIXES and not (ours or preview or file.name.startswith(".")) and file.is_file()
+        return (
+            file.suffix.lower() in _SUFFIXES and not (ours or preview or file.name.startswith(".")) and file.is_file()
+        )
 
     files = list(filter(is_frame, folder.iterdir()))
     if all(re.fullmatch(r"\d+\.\d+", file.stem) for file in files):  # named by time: 1.25 comes before 1.5
@@ -63,11 +67,15 @@ def _timestamps(path: Path, files: list[Path]) -> list[float]:
             continue
         parsed = re.fullmatch(r"\s*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)(?:[\s,;]+(.*\.[A-Za-z]+))?\s*", line)
         if not parsed or abs(float(parsed[1])) > _LATEST_SECONDS:
-            raise BadFrameError(f"{path} line {number} is {line!r:.60}; write seconds, like 1.25, and then a file's name or nothing")
+            raise BadFrameError(
+                f"{path} line {number} is {line!r:.60}; write seconds, like 1.25, and then a file's name or nothing"
+            )
         times[re.split(r"[/\\]", parsed[2])[-1] if parsed[2] else len(times)] = float(parsed[1])
     found = [times.get(file.name, times.get(index, math.nan)) for index, file in enumerate(files)]
     if any(map(math.isnan, found)) or len(files) in times:
-        raise BadFrameError(f"{path} has {len(times)} times that do not match the folder's {len(files)} frames; give each one line")
+        raise BadFrameError(
+            f"{path} has {len(times)} times that do not match the folder's {len(files)} frames; give each one line"
+        )
     return found
 
 
@@ -77,7 +85,11 @@ def _load(path: Path, camera: Camera | None, timestamp: float | None, dtype: str
         size = (camera.width, camera.height) if camera else (None, None)
         if path.suffix == ".raw" and _snapshot_notes(path).is_file():
             own, own_time = _snapshot(_snapshot_notes(path))
-            camera, size, timestamp = camera or own, (own.width, own.height), own_time if timestamp is None else timestamp
+            camera, size, timestamp = (
+                camera or own,
+                (own.width, own.height),
+                own_time if timestamp is None else timestamp,
+            )
         depth = _read_exr(path) if path.suffix.lower() == ".exr" else decode_depth(path.read_bytes(), *size, dtype)
     except OSError as error:
         raise BadFrameError(f"the file cannot be read: {error.strerror}") from None
@@ -94,12 +106,16 @@ def _snapshot(path: Path) -> tuple[Camera, float]:
     try:
         if notes["Format"] != "Z16":
             raise BadFrameError(f"the snapshot is {notes['Format']!r:.20}: {NOT_DEPTH}")
-        fx, fy, cx, cy, width, height = (float(notes[key]) for key in ("Fx", "Fy", "PPx", "PPy", "Resolution x", "Resolution y"))
+        fx, fy, cx, cy, width, height = (
+            float(notes[key]) for key in ("Fx", "Fy", "PPx", "PPy", "Resolution x", "Resolution y")
+        )
         return Camera(fx, fy, cx, cy, width=int(width), height=int(height)), float(notes["Timestamp (ms)"]) / 1000
     except HandvoxError:
         raise
     except (KeyError, ValueError) as error:
-        raise BadCameraError(f"{path.name} is not as RealSense Viewer wrote it ({error}); take the snapshot again") from None
+        raise BadCameraError(
+            f"{path.name} is not as RealSense Viewer wrote it ({error}); take the snapshot again"
+        ) from None
 
 
 def _read_exr(path: Path) -> Array:

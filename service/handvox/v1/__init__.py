@@ -1,0 +1,1 @@
+"""Generated from proto/handvox/v1 by `make stubs`."""

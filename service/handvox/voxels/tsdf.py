@@ -85,10 +85,16 @@ def _tile(lattice: Floats, top: int, left: int, rows: int, columns: int, centres
 
 
 @kernel
-def _layer(ranges: Floats, intrinsics: Floats, lattice: Floats, centres: Floats, layer: int, pixels: Array, out: Floats) -> None:
+def _layer(
+    ranges: Floats, intrinsics: Floats, lattice: Floats, centres: Floats, layer: int, pixels: Array, out: Floats
+) -> None:
     """The TSDF of a tile in one layer. Gathering has a loop of its own, so that the other two vectorize."""
     fx, fy, cx, cy = intrinsics[0], intrinsics[1], intrinsics[2] + np.float32(0.5), intrinsics[3] + np.float32(0.5)
-    width, last_column, last_row = np.int32(ranges.shape[1]), np.float32(ranges.shape[1] - 1), np.float32(len(ranges) - 1)
+    width, last_column, last_row = (
+        np.int32(ranges.shape[1]),
+        np.float32(ranges.shape[1] - 1),
+        np.float32(len(ranges) - 1),
+    )
     zero, one, steps = np.float32(0), np.float32(1), np.float32(layer)
     dx, dy, dz = lattice[3, 0] * steps, lattice[3, 1] * steps, lattice[3, 2] * steps
     readings = ranges.reshape(-1)
@@ -131,7 +137,9 @@ def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
 
 
 @kernel
-def _near_a_reading(bits: Array, nearest: np.float32, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int) -> bool:
+def _near_a_reading(
+    bits: Array, nearest: np.float32, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
+) -> bool:
     """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
     u0 = v0 = near = np.inf
     u1 = v1 = far = -np.inf

@@ -1,0 +1,54 @@
+"""`handvox train` and `handvox evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from handvox.bundle import DEFAULT_MODEL
+from handvox.cli.flags import BackendName, Model
+from handvox.errors import needs_extra
+
+
+def train(
+    minutes: Annotated[float, typer.Option(min=0.001, help="The time budget, shared among the stages.")] = 180,
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes a run that is there.")] = Path(
+        "runs/depth"
+    ),
+    model: Annotated[Literal["depth"], typer.Option(help="Which model to train.")] = "depth",
+    start: Annotated[str | None, typer.Option("--from", help="Start from this shipped model or bundle.")] = None,
+    stage: Annotated[list[str] | None, typer.Option(help="detector, pose or mesh. Repeatable. Default: all.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")] = "auto",
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes that render. Default: by device and cores.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="Torch's threads. Default: the other cores.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the first weights and of the scenes.")] = 0,
+) -> None:
+    """Train on freshly rendered scenes, for a time budget."""
+    with needs_extra("train"):
+        from handvox_models.training.run import choose_resources, train_run
+
+    train_run(out, minutes * 60, stage, start, choose_resources(device, workers, threads), seed)
+
+
+def evaluate(
+    model: Model = DEFAULT_MODEL,
+    backend: BackendName = "auto",
+    frames: Annotated[int, typer.Option(min=1, help="How many of each kind.")] = 1000,
+) -> None:
+    """Score each stage on synthetic frames that training never draws."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from handvox import HandEstimator
+
+    with needs_extra("train"):
+        from handvox_models.evaluation.synthetic import score
+
+    estimator = HandEstimator(model, backend)
+    columns = [score(estimator, frames, in_the_air=in_the_air) for in_the_air in (True, False)]
+    table = Table("", "in the air", "all scenes")
+    for name in columns[0] | columns[1]:
+        table.add_row(name, *(f"{column[name]:g}" if name in column else "-" for column in columns))
+    Console().print(table)

@@ -1,0 +1,3 @@
+from handvox.cli.main import main
+
+main()

@@ -1,0 +1,148 @@
+"""The work of `handvox estimate`: frames are decoded, estimated and drawn on all cores, and written in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+from handvox.backends import default_workers
+from handvox.bundle import DEFAULT_MODEL
+from handvox.cli.console import complain, tell
+from handvox.cli.flags import MeshFormat, Reading
+from handvox.cli.reading import entries
+from handvox.cli.saving import Stems, lines_to, save_meshes, save_overlay
+from handvox.errors import BadOptionError, HandvoxError, error_for
+from handvox.estimator import HandEstimator
+from handvox.frames.frame import Frame
+from handvox.options import Options
+from handvox.pipeline.steps import run
+from handvox.result import Result
+from handvox.sources import is_live
+from handvox.sources.entry import Entry
+from handvox.tracker import HandTracker
+from handvox.wire.json import to_json
+
+_In, _Out = TypeVar("_In"), TypeVar("_Out")
+
+
+def _mapped(pool: Executor, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """Like `pool.map`, but it reads only a little ahead, so memory does not grow with a recording's length."""
+    pending: deque[Future[_Out]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > default_workers():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def _until_broken(source: Iterator[Entry], path: Path) -> Iterator[Entry]:
+    """A recording that breaks off ends in one refused frame."""
+    try:
+        yield from source
+    except HandvoxError as error:
+        broken = error
+
+        def load() -> Frame:
+            raise broken
+
+        yield Entry(path.name, load)
+
+
+@dataclass
+class _Item:
+    entry: Entry
+    stem: str
+    frame: Frame | None = None
+    result: Result | None = None
+    number: int | None = None
+
+
+class Batch:
+    def __init__(
+        self,
+        options: Options,
+        backend: str,
+        track: bool,
+        smooth: bool,
+        overlays: Path | None,
+        meshes: Path | None,
+        mesh_format: MeshFormat,
+    ) -> None:
+        self._estimator = HandEstimator(options.model or DEFAULT_MODEL, backend, threads=1)
+        self._options = replace(options, model=None, mesh=options.mesh or bool(overlays or meshes))
+        self._print_mesh, self._track, self._smooth = options.mesh, track, smooth
+        self._overlays, self._meshes, self._mesh_format = overlays, meshes, mesh_format
+
+    def run(self, paths: list[Path], reading: Reading, out: Path | None) -> int:
+        """Returns the exit code."""
+        if any(map(is_live, paths)):
+            raise BadOptionError("a live camera has no end; use `handvox stream realsense`")
+        sources = [self._opened(path, reading, len(paths) > 1) for path in paths]
+        if self._track and all(path.is_file() and len(list(islice(entries(path, reading), 2))) == 1 for path in paths):
+            sources = [chain(*sources)]  # single frames, as from a shell's wildcard, are one sequence
+        for folder in filter(None, (self._overlays, self._meshes)):
+            folder.mkdir(parents=True, exist_ok=True)
+        stems, frames, with_hands, refusals = Stems(), 0, 0, []
+        with lines_to(out) as lines, ThreadPoolExecutor(default_workers()) as pool:
+            for source in sources if self._track else [chain(*sources)]:
+                items = (_Item(entry, stems(entry.name)) for entry in source)
+                for result in self._tracked(pool, items) if self._track else _mapped(pool, self._alone, items):
+                    lines.write(to_json(result) + b"\n")
+                    lines.flush()
+                    frames, with_hands = frames + 1, with_hands + bool(result.hands)
+                    if result.error:
+                        complain(f"{result.source}: {result.error.message}")
+                        refusals.append(error_for(result.error.code, "").exit_code)
+        if out:
+            tell(f"{with_hands} of {frames} frames had hands, {len(refusals)} were refused; results are in {out}")
+        return max(refusals, default=0) if frames == 1 else int(bool(refusals))
+
+    def _opened(self, path: Path, reading: Reading, full_names: bool) -> Iterator[Entry]:
+        """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
+        source = entries(path, reading, full_names=full_names)
+        return chain(list(islice(source, 1)), _until_broken(source, path))
+
+    def _alone(self, item: _Item) -> Result:
+        return self._finish(self._find(self._load(item), None))
+
+    def _tracked(self, pool: Executor, items: Iterable[_Item]) -> Iterator[Result]:
+        tracker = HandTracker(self._estimator, smooth=self._smooth)
+        loaded = _mapped(pool, self._load, (replace(item, number=number) for number, item in enumerate(items)))
+        return _mapped(pool, self._finish, (self._find(item, tracker) for item in loaded))
+
+    def _refused(self, item: _Item, error: HandvoxError) -> _Item:
+        result = Result.refused(error, self._estimator.bundle.name, source=item.entry.name, frame=item.number)
+        return replace(item, frame=None, result=result)
+
+    def _load(self, item: _Item) -> _Item:
+        try:
+            return replace(item, frame=item.entry.load())
+        except HandvoxError as error:
+            return self._refused(item, error)
+
+    def _find(self, item: _Item, tracker: HandTracker | None) -> _Item:
+        if item.frame is None:
+            return item
+        request = item.frame, None, self._options
+        steps = tracker.steps(*request, item.number or 0) if tracker else self._estimator.steps(*request)
+        try:
+            return replace(item, result=run(self._estimator.backend, steps))
+        except HandvoxError as error:
+            return self._refused(item, error)
+
+    def _finish(self, item: _Item) -> Result:
+        result = item.result
+        assert result
+        if self._overlays and item.frame:
+            save_overlay(self._overlays, item.stem, item.frame, result, self._options.axes)
+        if self._meshes:
+            save_meshes(self._meshes, item.stem, result, self._options.axes, self._mesh_format)
+        return (
+            result
+            if self._print_mesh
+            else replace(result, hands=[replace(hand, vertices=None) for hand in result.hands])
+        )

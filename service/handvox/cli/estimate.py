@@ -1,0 +1,32 @@
+"""`handvox estimate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handvox.cli.flags import BackendName, MeshFormat, Reading, expanded
+from handvox.options import Options
+
+
+@expanded("options")
+@expanded("reading")
+def estimate(
+    paths: Annotated[list[Path], typer.Argument(help="Frames, folders of frames, or recordings.")],
+    reading: Reading,
+    options: Options,
+    track: Annotated[bool, typer.Option("--track", help="Follow hands from frame to frame, within each path.")] = False,
+    smooth: Annotated[bool, typer.Option("--smooth", help="Track, and smooth as for a live source.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Write the lines here, not to standard output.")] = None,
+    overlay: Annotated[
+        Path | None, typer.Option(help="Draw skeleton and mesh on each frame, into this folder.")
+    ] = None,
+    save_mesh: Annotated[Path | None, typer.Option(help="Write each hand's mesh into this folder.")] = None,
+    mesh_format: Annotated[MeshFormat, typer.Option(help="For --save-mesh.")] = "ply",
+    backend: BackendName = "auto",
+) -> None:
+    """Find the hands in depth frames, and write one line of JSON for each frame."""
+    from handvox.cli.batch import Batch
+
+    batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format)
+    raise typer.Exit(batch.run(paths, reading, out))

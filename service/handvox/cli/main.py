@@ -1,0 +1,38 @@
+"""Gathers the commands, and turns refusals into messages and exit codes."""
+
+import os
+import sys
+
+import typer
+
+from handvox.cli.console import complain
+from handvox.errors import HandvoxError
+
+
+def main() -> None:
+    # The matrices here are tiny, and OpenBLAS's idle threads would take cores from the networks.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from handvox import plugins
+    from handvox.cli.bench import bench
+    from handvox.cli.demo import demo
+    from handvox.cli.estimate import estimate
+    from handvox.cli.serve import serve
+    from handvox.cli.stream import stream
+    from handvox.cli.topology import topology
+
+    app = typer.Typer(
+        help="3D hand joints and meshes from depth frames.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for command in (demo, estimate, stream, serve, topology, bench, *plugins.commands().values()):
+        app.command()(command)
+    try:
+        app(prog_name="handvox")
+    except HandvoxError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

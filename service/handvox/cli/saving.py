@@ -1,0 +1,59 @@
+"""Writes `estimate`'s lines, overlays and meshes."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from handvox.cli.flags import MeshFormat
+from handvox.errors import BadOptionError
+from handvox.frames.frame import Frame
+from handvox.hand.topology import topology
+from handvox.options import Axes
+from handvox.pictures import overlay
+from handvox.result import Result
+from handvox.sources.files import OVERLAY_ENDING
+
+
+@contextmanager
+def lines_to(path: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file. Only a file of results is ever overwritten, so a slip cannot destroy a frame."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+        return
+    if path.is_file() and path.suffix != ".jsonl":
+        with path.open("rb") as old:
+            if old.read(9) not in (b"", b'{"source"', b'{"model":'):
+                raise BadOptionError(f"{path} exists and does not hold results; choose another --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        yield file
+
+
+class Stems:
+    """A file stem for each frame, never the same one twice."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def __call__(self, source: str) -> str:
+        name, is_recording, index = Path(source).name.rpartition("#")
+        stem = f"{Path(name).stem}_{index:0>6}" if is_recording and index.isdigit() else Path(source).stem
+        while (count := self._counts.get(stem.lower(), 0)) > 0:
+            self._counts[stem.lower()] += 1
+            stem = f"{stem}-{count + 1}"
+        self._counts[stem.lower()] = 1
+        return stem
+
+
+def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Axes) -> None:
+    overlay(frame, None, result.hands, axes).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
+
+
+def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, mesh_format: MeshFormat) -> None:
+    import trimesh
+
+    for index, hand in enumerate(result.hands):
+        mesh = trimesh.Trimesh(hand.vertices, topology(axes).side(hand.side).faces, process=False)
+        mesh.export(folder / f"{stem}_{index if hand.id is None else hand.id}_{hand.side}.{mesh_format}")

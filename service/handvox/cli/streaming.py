@@ -1,0 +1,165 @@
+"""The work of `handvox stream`."""
+
+import sys
+import threading
+import time
+import webbrowser
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from handvox.bundle import DEFAULT_MODEL
+from handvox.cli.console import complain, tell
+from handvox.cli.flags import Reading
+from handvox.cli.reading import entries
+from handvox.cli.saving import lines_to
+from handvox.demo import CLIP
+from handvox.errors import BadOptionError, HandvoxError
+from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame
+from handvox.options import Options
+from handvox.result import Result
+from handvox.sources import is_live
+from handvox.wire.json import to_json
+
+_FRAMES_KEPT = 32  # to show beside their results
+
+
+@dataclass(frozen=True)
+class Destination:
+    server: str | None
+    tls: bool | Path
+    backend: str
+
+
+class _Player:
+    """A source's good frames, on time if `paced`. It remembers the latest, by their place among the good ones."""
+
+    def __init__(self, source: Path, reading: Reading, paced: bool, looped: bool) -> None:
+        self._source, self._reading, self._paced, self._looped = source, reading, paced, looped
+        self._entries = entries(source, reading)
+        self.recent: deque[tuple[int, int, Frame, float]] = deque(maxlen=_FRAMES_KEPT)
+        self.refused = 0
+
+    def __iter__(self) -> Iterator[Frame]:
+        sent = number = 0
+        while True:
+            start = None
+            for index, entry in enumerate(self._entries):
+                number += 1
+                try:
+                    frame = entry.load()
+                except HandvoxError as error:
+                    self.refused += 1
+                    complain(f"{entry.name}: {error}")
+                    continue
+                if self._paced:
+                    due = index * NOMINAL_INTERVAL_S if frame.timestamp is None else frame.timestamp
+                    start = time.monotonic() - due if start is None else start
+                    time.sleep(max(start + due - time.monotonic(), 0))
+                    frame = replace(frame, timestamp=due)
+                self.recent.append((sent, number - 1, frame, time.monotonic()))
+                sent += 1
+                yield frame
+            if not self._looped or start is None:
+                return
+            time.sleep(NOMINAL_INTERVAL_S)
+            self._entries = entries(self._source, self._reading)
+
+
+def _newest(frames: Iterator[Frame]) -> Iterator[tuple[int, Frame]]:
+    """Numbered frames, passing over those that came while the caller was busy."""
+    slot: deque[tuple[int, Frame]] = deque(maxlen=1)
+    changed, ended = threading.Condition(), list[Exception | None]()
+
+    def read() -> None:
+        failure = None
+        try:
+            for item in enumerate(frames):
+                with changed:
+                    slot.append(item)
+                    changed.notify()
+        except Exception as error:
+            failure = error
+        with changed:
+            ended.append(failure)
+            changed.notify()
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        with changed:
+            changed.wait_for(lambda: slot or ended)
+            if not slot:
+                break
+            item = slot.pop()
+        yield item
+    if ended[0]:
+        raise ended[0]
+
+
+def _track_here(player: _Player, options: Options, backend: str, live: bool) -> Iterator[Result]:
+    from handvox import HandEstimator, HandTracker
+    from handvox.pipeline.steps import run
+
+    estimator, last = HandEstimator(options.model or DEFAULT_MODEL, backend), -1
+    estimator.verify()
+    tracker, options = HandTracker(estimator, smooth=live), replace(options, model=None)
+    for number, frame in _newest(iter(player)) if live else enumerate(player):
+        try:
+            result = run(estimator.backend, tracker.steps(frame, None, options, number))
+        except HandvoxError as error:
+            result = Result.refused(error, estimator.bundle.name, source=frame.source, frame=number)
+        yield replace(result, skipped=number - last - 1)
+        last = number
+
+
+def play(
+    source: Path,
+    reading: Reading,
+    options: Options,
+    to: Destination,
+    live: bool,
+    view_port: int | None,
+    out: Path | None,
+) -> int:
+    """Returns the exit code. A viewed recording plays as a camera and loops, unless its lines are being kept."""
+    source = CLIP if str(source) == "demo" and not source.exists() else source
+    sensor, viewing = is_live(source), view_port is not None
+    if to.tls and not to.server:
+        raise BadOptionError("--tls and --tls-ca go with --server")
+    watching = viewing and out is None
+    live, options = live or sensor or watching, replace(options, mesh=options.mesh or viewing)
+    player = _Player(source, reading, paced=not sensor and (live or viewing), looped=watching and not sensor)
+    with ExitStack() as stack:
+        lines = None if watching else stack.enter_context(lines_to(out))
+        view = None
+        if view_port is not None:
+            from handvox.server.view import View
+
+            view = stack.enter_context(closing(View(view_port)))
+            tell(f"Viewer at {view.url} (Ctrl-C stops)")
+            if sys.stderr.isatty():
+                webbrowser.open(view.url)
+        if to.server:
+            from handvox import Client
+
+            results: Iterator[Result] = stack.enter_context(Client(to.server, tls=to.tls)).track(
+                player, live=live, **vars(options)
+            )
+        else:
+            results = _track_here(player, options, to.backend, live)
+        for result in results:
+            if result.error:
+                player.refused += 1
+                complain(f"{result.source}: {result.error.message}")
+            for sent, number, frame, read_at in list(player.recent):
+                if sent == result.frame:
+                    result = replace(result, frame=number)
+                    if view:
+                        view.show(frame, result, options.axes, time.monotonic() - read_at)
+                    break
+            if lines:
+                lines.write(to_json(result) + b"\n")
+                lines.flush()
+    return int(player.refused > 0)

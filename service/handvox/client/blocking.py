@@ -1,0 +1,118 @@
+"""The gRPC client."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakSet
+
+import grpc
+
+from handvox.arrays import Array
+from handvox.client.feed import Feed
+from handvox.client.results import Results, to_error
+from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.hand.topology import Topology
+from handvox.options import Axes, Options
+from handvox.result import Result
+from handvox.v1 import hand_service_pb2 as pb
+from handvox.v1.hand_service_pb2_grpc import HandServiceStub
+from handvox.wire import proto
+
+_CHANNEL_OPTIONS = {
+    "grpc.max_receive_message_length": 32 * 2**20,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 500,
+    "grpc.keepalive_time_ms": 5_000,
+    "grpc.keepalive_timeout_ms": 5_000,
+    "grpc.enable_retries": 0,  # which would keep a copy of each frame
+    "grpc.use_local_subchannel_pool": 1,
+}
+
+
+class Client:
+    """Calls `handvox serve`, and returns what `HandEstimator` and `HandTracker` return.
+
+    `api_key` defaults to HANDVOX_API_KEY. `tls` is True for the system's roots, or a PEM file of your own.
+    `timeout` bounds a single call, and how long a stream keeps reconnecting. `compress` trades about 5 ms a frame
+    for a fifth of the bytes, without loss.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        api_key: str | None = None,
+        tls: bool | str | Path = False,
+        timeout: float = 10.0,
+        compress: bool = False,
+    ) -> None:
+        options = list(_CHANNEL_OPTIONS.items())
+        if tls:
+            roots = None if tls is True else Path(tls).read_bytes()
+            self._channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(roots), options)
+        else:
+            self._channel = grpc.insecure_channel(address, options)
+        key = api_key or os.environ.get("HANDVOX_API_KEY")
+        self._metadata = (("authorization", f"Bearer {key}"),) if key else ()
+        self._stub, self._address, self._timeout, self._compress = (
+            HandServiceStub(self._channel),
+            address,
+            timeout,
+            compress,
+        )
+        self._streams: WeakSet[Results] = WeakSet()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for stream in list(self._streams):
+            stream.close()
+        self._channel.close()
+
+    def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
+        """Like `HandEstimator.estimate`, and it also takes `model`."""
+        frame, request = Frame.of(depth), pb.EstimateRequest()
+        proto.fill(request.options, Options.of(**options))
+        proto.fill_frame(request.frame, frame, self._compress)
+        if camera := camera or frame.camera:
+            proto.fill(request.camera, camera)
+        return replace(proto.read(Result, self._call(self._stub.Estimate, request).result), source=frame.source)
+
+    def topology(self, axes: Axes = "opencv") -> Topology:
+        return proto.read(Topology, self._call(self._stub.GetTopology, pb.GetTopologyRequest(axes=axes)).topology)
+
+    def track(
+        self,
+        frames: Iterable[Array | Frame],
+        camera: Camera | None = None,
+        *,
+        live: bool = False,
+        smooth: bool | None = None,
+        **options: Any,
+    ) -> Results:
+        """Results in order: one for every frame, or, if `live`, smoothed and for the newest frames only.
+
+        A broken connection is made again. Hands then get new ids.
+        """
+        opening = pb.TrackRequest(recording=not live, smooth=smooth)
+        proto.fill(opening.options, Options.of(**options))
+        feed = Feed(frames, camera, live, self._compress)
+        stream = Results(
+            partial(self._stub.Track, metadata=self._metadata), feed, opening, self._address, self._timeout
+        )
+        self._streams.add(stream)
+        return stream
+
+    def _call(self, method: Any, request: Any) -> Any:
+        try:
+            return method(request, timeout=self._timeout, metadata=self._metadata)
+        except grpc.RpcError as failure:
+            raise to_error(failure, self._address) from None

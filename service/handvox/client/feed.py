@@ -1,0 +1,106 @@
+"""The sending half of a stream: which frames go out, when, and which go out again after a reconnection."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from handvox.arrays import Array
+from handvox.errors import BadCameraError
+from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.v1 import hand_service_pb2 as pb
+from handvox.wire import proto
+
+_MOST_IN_FLIGHT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Outgoing:
+    number: int
+    source: str | None
+    camera: Camera
+    request: pb.TrackRequest
+
+
+class Feed:
+    """Reads `frames` on a thread of its own. A live source is never held up: its newest frame replaces an unsent one."""
+
+    def __init__(self, frames: Iterable[Array | Frame], camera: Camera | None, live: bool, compress: bool) -> None:
+        self._live, self._changed = live, threading.Condition()
+        self._unsent: deque[Outgoing] = deque()
+        self._in_flight: dict[int, Outgoing] = {}
+        self._connection, self._ended, self._closed = 0, False, False
+        self.failure: Exception | None = None  # what `frames` raised
+        threading.Thread(target=self._read, args=(frames, camera, compress), daemon=True).start()
+
+    def _read(self, frames: Iterable[Array | Frame], given: Camera | None, compress: bool) -> None:
+        try:
+            for number, frame in enumerate(map(Frame.of, frames)):
+                camera, request = given or frame.camera, pb.TrackRequest()
+                if camera is None:
+                    raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
+                proto.fill_frame(request.frame, frame, compress)  # copies, since sensors reuse their buffers
+                request.frame.number = number
+                if self._live and frame.timestamp is None:
+                    request.frame.timestamp = time.monotonic()
+                with self._changed:
+                    if self._live:
+                        self._unsent.clear()
+                    self._unsent.append(Outgoing(number, frame.source, camera, request))
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._live or self._closed or not self._unsent)
+                    if self._closed:
+                        return
+        except Exception as error:
+            self.failure = error
+        finally:
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
+
+    def connect(self, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
+        """The requests of a new call. What the last call left unanswered is sent again, or for a live source its newest."""
+        with self._changed:
+            self._connection += 1
+            again = [*self._in_flight.values(), *self._unsent]
+            self._unsent, self._in_flight = deque(again[-1:] if self._live else again), {}
+            self._changed.notify_all()
+            return self._requests(self._connection, opening)
+
+    def _requests(self, connection: int, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
+        camera = None
+
+        def is_over() -> bool:
+            return self._closed or self._connection != connection or (self._ended and not self._unsent)
+
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < _MOST_IN_FLIGHT))
+                if is_over():
+                    return
+                outgoing = self._unsent.popleft()
+                self._in_flight[outgoing.number] = outgoing
+                self._changed.notify_all()
+            if outgoing.camera is not camera:
+                camera, settings = outgoing.camera, pb.TrackRequest()
+                settings.CopyFrom(opening)
+                proto.fill(settings.camera, camera)
+                yield settings
+            yield outgoing.request
+
+    def settle(self, number: int) -> Outgoing | None:
+        """Note that a frame was answered or passed over, which makes room for another."""
+        with self._changed:
+            self._changed.notify_all()
+            return self._in_flight.pop(number, None)
+
+    def settle_before(self, number: int) -> None:
+        with self._changed:
+            self._in_flight = {later: outgoing for later, outgoing in self._in_flight.items() if later >= number}
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()

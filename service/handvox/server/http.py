@@ -1,0 +1,102 @@
+"""The HTTP server that carries REST, WebSockets and the viewer."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+
+from handvox.demo import CLIP
+from handvox.errors import BadOptionError, HandvoxError, UnavailableError
+from handvox.server.guard import Guard, is_loopback, refusal
+from handvox.server.settings import Settings
+
+_VIEWER = Path(__file__).parent / "viewer"
+_CONTENT_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
+
+
+def viewer_app(settings: Settings) -> FastAPI:
+    """An app that serves the viewer's files, behind the guard. The caller adds the routes."""
+    app: FastAPI = FastAPIOffline(
+        title="handvox",
+        version=version("handvox"),
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+
+    @app.exception_handler(HandvoxError)
+    async def refuse(_: Request, error: HandvoxError) -> Response:
+        return refusal(error)
+
+    @app.exception_handler(ConnectionResetError)
+    async def caller_left(*_: object) -> Response:
+        return Response(status_code=499)
+
+    @app.get("/", include_in_schema=False)
+    async def viewer() -> Response:
+        return FileResponse(_VIEWER / "index.html", headers={"Content-Security-Policy": _CONTENT_POLICY})
+
+    app.mount("/viewer", StaticFiles(directory=_VIEWER))
+    app.mount("/clip", StaticFiles(directory=CLIP))
+    if settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    app.add_middleware(Guard, settings.origins, is_loopback(settings.host))
+    return app
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class HttpServer(uvicorn.Server):
+    """Binds at once, so that a taken port is a plain refusal, and leaves signals to its owner."""
+
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            server_header=False,
+            ws_max_size=settings.max_body_bytes,
+            ws_per_message_deflate=False,  # deflating a frame takes longer than finding its hand
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            timeout_graceful_shutdown=max(round(settings.drain_timeout), 1),
+        )
+        super().__init__(config)
+        try:
+            config.load()
+        except OSError as error:
+            raise BadOptionError(f"--tls-cert and --tls-key must be a matching pair of PEM files ({error})") from None
+        try:
+            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+            self._socket = socket.create_server((settings.host, settings.http_port), family=family)
+        except OSError as error:
+            address = host_and_port(settings.host, settings.http_port)
+            raise UnavailableError(
+                f"cannot listen on {address} ({error.strerror}); choose another --http-port"
+            ) from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"{'https' if settings.tls_cert else 'http'}://{host_and_port(settings.host, self._socket.getsockname()[1])}"
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def serve_until_told(self) -> None:
+        await self.serve([self._socket])

@@ -1,0 +1,198 @@
+"""REST, and the endpoints of operations."""
+
+import asyncio
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from handvox.arrays import Array
+from handvox.errors import BadCameraError
+from handvox.frames.camera import Camera
+from handvox.frames.camera_files import parse_camera
+from handvox.frames.decode import decode_npy
+from handvox.hand.rig import rigged_glb
+from handvox.hand.topology import Topology, topology
+from handvox.options import Axes, Options, Side, described
+from handvox.pictures import preview_jpeg
+from handvox.result import Refusal, Result
+from handvox.server.service import Service
+from handvox.server.uploads import PARTS, uploaded
+from handvox.wire.json import to_json, to_packed
+from handvox.wire.query import ESTIMATE_PARAMETERS, openapi_parameters, sort_values
+from handvox.wire.request import EncodedFrame
+from handvox.wire.schema import json_schema
+
+_JSON, _BYTES, _GLB, _JPEG = "application/json", "application/octet-stream", "model/gltf-binary", "image/jpeg"
+_FILE = {"type": "string", "format": "binary"}
+_FRAME_BODY = {
+    "required": True,
+    "description": "A 16-bit PNG, TIFF, PGM or .npy file, or raw pixels; or a form with that as `frame`.",
+    "content": {
+        _BYTES: {"schema": _FILE},
+        "multipart/form-data": {
+            "schema": {"type": "object", "required": ["frame"], "properties": dict.fromkeys(PARTS, _FILE)}
+        },
+    },
+}
+
+
+@dataclass(frozen=True)
+class _Error:
+    error: Refusal
+
+
+@dataclass(frozen=True)
+class _Model:
+    name: str
+    backend: str
+    device: str
+    precision: str
+
+
+@dataclass(frozen=True)
+class _Models:
+    models: list[_Model]
+
+
+@dataclass(frozen=True)
+class _TopologyParameters:
+    axes: Axes = described("opencv", "As in the requests whose results it goes with.")
+
+
+@dataclass(frozen=True)
+class _RigParameters:
+    side: Side = described("right", "Which hand.")
+
+
+def _documented(content: dict[str, Any], *parameters: Any, frame_body: bool = False) -> dict[str, Any]:
+    """The OpenAPI of a route. Handlers parse their own requests, so that every transport refuses alike."""
+    refused = {
+        "description": "Refused. The message names the cause and the cure.",
+        "content": {_JSON: {"schema": json_schema(_Error)}},
+    }
+    statuses = (400, 401, 403, *((408, 413, 503) if frame_body else ()))
+    answer = {"description": "The answer.", "content": {media: {"schema": schema} for media, schema in content.items()}}
+    extra = {"parameters": openapi_parameters(*parameters)} | ({"requestBody": _FRAME_BODY} if frame_body else {})
+    return {
+        "responses": {200: answer, **dict.fromkeys(statuses, refused)},
+        "openapi_extra": extra,
+        "response_class": Response,
+    }
+
+
+def _parse(request: Request, parts: dict[str, bytes]) -> tuple[EncodedFrame, Camera, Options]:
+    lens, options, framing = sort_values(request.query_params.multi_items(), *ESTIMATE_PARAMETERS)
+
+    def load_rays(_: str) -> Array:
+        if "rays" not in parts:
+            raise BadCameraError("send the table of rays as a .npy file, in a form's part named rays")
+        return decode_npy(parts["rays"])
+
+    if "rays" in parts or "rays" in lens:
+        lens["rays"] = load_rays("")
+    from_file = parse_camera(parts["camera"], load_rays).given() if "camera" in parts else {}
+    return EncodedFrame(parts["frame"], **framing), Camera(**from_file | lens), Options(**options)
+
+
+async def _unless_caller_leaves(request: Request, work: Awaitable[Result]) -> Result:
+    answer, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answer, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ConnectionResetError
+        return answer.result()
+    finally:
+        answer.cancel()
+        leaving.cancel()
+
+
+@cache
+def _topology_json(axes: Axes) -> bytes:
+    return to_json(topology(axes))
+
+
+def topology_response(request: Request) -> Response:
+    (given,) = sort_values(request.query_params.multi_items(), _TopologyParameters)
+    return Response(_topology_json(_TopologyParameters(**given).axes), media_type=_JSON)
+
+
+def rest_routes(service: Service) -> APIRouter:
+    router, previewing = APIRouter(), asyncio.Lock()
+
+    def authorize(request: Request) -> None:
+        service.authorize(request.headers.get("authorization"))
+
+    @router.post("/v1/estimate", **_documented({_JSON: json_schema(Result)}, *ESTIMATE_PARAMETERS, frame_body=True))
+    async def estimate(request: Request) -> Response:
+        """The hands in one depth frame. With `Accept: application/octet-stream`, vertices come as packed floats."""
+        with service.telemetry.request("rest", request.scope["request_id"]):
+            authorize(request)
+            with service.request_slot():
+                async with uploaded(service, request) as parts:
+                    parsed = (
+                        _parse(request, parts) if len(parts) == 1 else await asyncio.to_thread(_parse, request, parts)
+                    )
+                    result = await _unless_caller_leaves(request, service.estimate(*parsed))
+            if request.headers.get("accept") == _BYTES:
+                return Response(to_packed(result), media_type=_BYTES)
+            return Response(to_json(result), media_type=_JSON)
+
+    @router.post("/v1/preview", **_documented({_JPEG: _FILE}, *ESTIMATE_PARAMETERS, frame_body=True))
+    async def preview(request: Request) -> Response:
+        """The frame as a grey picture, since browsers cannot read 16-bit files. Takes what `estimate` takes."""
+
+        def draw(parts: dict[str, bytes]) -> Response:
+            encoded, camera, _ = _parse(request, parts)
+            frame = encoded.decode(camera)
+            return Response(
+                preview_jpeg(frame, camera), headers={"X-Frame-Width": str(frame.depth.shape[1])}, media_type=_JPEG
+            )
+
+        authorize(request)
+        with service.request_slot():
+            async with uploaded(service, request) as parts, previewing:
+                return await asyncio.to_thread(draw, parts)
+
+    @router.get("/v1/topology", **_documented({_JSON: json_schema(Topology)}, _TopologyParameters))
+    async def get_topology(request: Request) -> Response:
+        """The mesh's triangles, rest pose, UVs and skin weights."""
+        authorize(request)
+        return topology_response(request)
+
+    @router.get("/v1/topology.glb", **_documented({_GLB: _FILE}, _RigParameters))
+    async def get_rig(request: Request) -> Response:
+        """The hand at rest, rigged to OpenXR's joints."""
+        authorize(request)
+        (given,) = sort_values(request.query_params.multi_items(), _RigParameters)
+        return Response(rigged_glb(_RigParameters(**given).side), media_type=_GLB)
+
+    @router.get("/v1/models", **_documented({_JSON: json_schema(_Models)}))
+    async def get_models(request: Request) -> Response:
+        """The models that this server holds, the default first."""
+        authorize(request)
+        backends = {name: estimator.backend for name, estimator in service.models.items()}
+        models = [_Model(name, backend.name, backend.device, backend.precision) for name, backend in backends.items()]
+        return Response(to_json(_Models(models)), media_type=_JSON)
+
+    @router.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        """200 while the process runs."""
+        return {"status": "alive"}
+
+    @router.get("/readyz", responses={503: {"description": "Warming up or draining."}})
+    async def readyz() -> dict[str, str]:
+        """200 once every model has reproduced its reference output, until the server drains."""
+        service.check_ready()
+        return {"status": "ready"}
+
+    @router.get("/metrics", **_documented({"text/plain": {"type": "string"}}))
+    async def metrics(request: Request) -> Response:
+        """Prometheus metrics."""
+        authorize(request)
+        return Response(generate_latest(service.telemetry.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,118 @@
+"""What the transports share: the models, the scheduler, the key and the limits."""
+
+import asyncio
+import hmac
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from handvox.backends import default_workers
+from handvox.bundle import DEFAULT_MODEL, Bundle
+from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
+from handvox.estimator import HandEstimator
+from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.options import Options
+from handvox.pipeline.steps import Steps
+from handvox.result import Result
+from handvox.server.scheduler import Scheduler
+from handvox.server.settings import Settings
+from handvox.server.telemetry import Telemetry
+from handvox.wire.request import EncodedFrame
+
+_HELD_BODIES = 3  # of the largest size: the bytes that all single requests together may hold
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.telemetry = settings, Telemetry()
+        self.models: dict[str, HandEstimator] = {}
+        for bundle in map(Bundle.open, settings.model or [DEFAULT_MODEL]):
+            if bundle.name in self.models:
+                raise BadOptionError(f"two models are named {bundle.name!r}; rename one's folder")
+            # One thread for each frame: under many streams that beats sharing the cores within a frame.
+            self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
+        self.scheduler = Scheduler(settings.workers or default_workers(), self.telemetry)
+        self.warm, self.draining = False, asyncio.Event()
+        self.requests = self.streams = self._held_bytes = 0
+
+    def warm_up(self) -> None:
+        """Check each model against its reference, and load the kernels of every kind of frame and lens."""
+        for estimator in self.models.values():
+            estimator.verify()
+        for dtype in (np.uint16, np.float32):
+            camera = Camera(8, 8, 4, 4, distortion=(0.01, 0, 0, 0))
+            self.estimator(None).view(Frame(np.zeros((8, 8), dtype)), camera, Options()).pixels(np.ones((1, 3)))
+        self.estimator(None).estimate(np.ones((8, 8), np.float32), Camera(8, 8, 4, 4))
+        self.warm = True
+
+    def estimator(self, model: str | None) -> HandEstimator:
+        if model is not None and model not in self.models:
+            raise BadOptionError(f"this server has no model {model!r:.40}; it has {', '.join(self.models)}")
+        return self.models[model or next(iter(self.models))]
+
+    def authorize(self, authorization: object) -> None:
+        """`authorization` is the value of that header: "Bearer" and the key."""
+        key = self.settings.api_key
+        scheme, _, offered = str(authorization or "").partition(" ")
+        if key and not (scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), key.encode())):
+            raise UnauthorizedError("the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
+
+    def check_ready(self) -> None:
+        if self.draining.is_set():
+            raise UnavailableError("the server is shutting down; try again")
+        if not self.warm:
+            raise UnavailableError("the server is warming up; try again when /readyz answers 200")
+
+    @contextmanager
+    def request_slot(self) -> Iterator[None]:
+        self.check_ready()
+        if self.requests >= self.settings.max_queue:
+            raise OverloadedError("the server has more requests than it can serve; try again, or send fewer at once")
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Count the bytes of a request that is in memory."""
+        if self._held_bytes + size > _HELD_BODIES * max(self.settings.max_body_bytes, 2**24):
+            raise OverloadedError("the server holds too many large frames; try again, or send fewer at once")
+        self._held_bytes += size
+        try:
+            yield
+        finally:
+            self._held_bytes -= size
+
+    @contextmanager
+    def stream_slot(self) -> Iterator[None]:
+        self.check_ready()
+        if self.streams >= self.settings.max_streams:
+            raise OverloadedError(f"the server has its {self.streams} streams open; try again, or raise --max-streams")
+        self.streams += 1
+        try:
+            with self.telemetry.streams.track_inprogress():
+                yield
+        finally:
+            self.streams -= 1
+
+    async def estimate(self, frame: EncodedFrame, camera: Camera, options: Options) -> Result:
+        estimator = self.estimator(options.model)
+
+        def steps() -> Steps[Result]:
+            return (yield from estimator.steps(frame.decode(camera), camera, options))
+
+        return await self.run(estimator, steps())
+
+    async def run(self, estimator: HandEstimator, steps: Steps[Result], last_turn: float | None = None) -> Result:
+        try:
+            result = await self.scheduler.run(estimator.backend, steps, last_turn)
+        except HandvoxError as error:
+            self.telemetry.frames.labels(error.code).inc()
+            raise
+        self.telemetry.frames.labels("hands" if result.hands else "no_hand").inc()
+        self.telemetry.hands.inc(len(result.hands))
+        return result

@@ -1,0 +1,51 @@
+"""The server's settings. Each is a flag of `handvox serve`, and a variable named HANDVOX_ and its name in capitals."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handvox.errors import BadOptionError
+from handvox.options import described
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = described("127.0.0.1", "The address to listen on. 0.0.0.0 opens the server to the network.")
+    http_port: int = described(8000, "For REST, WebSocket, metrics and the viewer. 0 picks a free port.")
+    grpc_port: int = described(50051, "For gRPC. 0 picks a free port.")
+    model: list[str] | None = described(
+        None, "A shipped model or a bundle's folder. Repeat for several. Default: depth."
+    )
+    backend: str = described("auto", "auto or cpu.")
+    workers: int | None = described(None, "Frames worked on at once. Default: one for each core, up to 8.")
+    api_key: str | None = field(default=None, repr=False, metadata={"description": "Require this key of callers."})
+    tls_cert: Path | None = described(None, "A PEM certificate chain. With --tls-key, both ports speak TLS only.")
+    tls_key: Path | None = described(None, "The certificate's PEM private key.")
+    allow_origin: list[str] | None = described(None, "Let pages from this origin call the server. Repeatable.")
+    max_body_mib: float = described(64, "The largest frame or message.")
+    max_streams: int = described(64, "Streams open at once, over gRPC and WebSocket together.")
+    max_queue: int = described(64, "Single requests held at once. More are refused.")
+    idle_timeout: float = described(60, "Seconds after which a stream or upload that makes no progress is closed.")
+    drain_timeout: float = described(10, "Seconds that work in progress gets to finish after SIGTERM.")
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout"):
+            if (value := getattr(self, name)) is not None and not 0 < value < 1e9:
+                raise BadOptionError(f"--{name.replace('_', '-')} must be positive, not {value}")
+        if self.max_body_mib > 64:
+            raise BadOptionError("--max-body-mib can be at most 64, the limit of any frame")
+        if not (0 <= self.http_port < 65536 and 0 <= self.grpc_port < 65536):
+            raise BadOptionError("a port must be from 0 to 65535")
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise BadOptionError("give both --tls-cert and --tls-key, or neither")
+        if self.api_key is not None and not (self.api_key.strip() == self.api_key != "" and self.api_key.isascii()):
+            raise BadOptionError("the API key must be ASCII, not empty, and without spaces at its ends")
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mib * 2**20)
+
+    @property
+    def origins(self) -> list[str]:
+        return [
+            origin.strip().rstrip("/") for given in self.allow_origin or () for origin in given.split(",") if origin
+        ]

@@ -1,0 +1,132 @@
+"""One stream, whichever transport carries it."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from handvox.errors import HandvoxError, TimedOutError
+from handvox.frames.camera import Camera
+from handvox.frames.frame import check_bytes
+from handvox.options import Options
+from handvox.pipeline.steps import Steps
+from handvox.result import Result
+from handvox.server.service import Service
+from handvox.tracker import HandTracker
+from handvox.wire.request import EncodedFrame
+
+_MOST_NOTICES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Incoming:
+    frame: EncodedFrame
+    camera: Camera | None
+    options: Options
+    recording: bool
+    smooth: bool | None
+
+
+class Stream:
+    """Holds one waiting frame. A live stream's newer frame replaces it; a recording's waits, which slows its sender."""
+
+    def __init__(self, service: Service, send: Callable[[Result | int], Awaitable[None]]) -> None:
+        """`send` gets each result, and the number of each frame that is passed over."""
+        self._service, self._send = service, send
+        self._waiting: tuple[int, float, Incoming] | None = None
+        self._skipped, self._swap = 0, threading.Lock()  # a worker takes the frame, at the last moment
+        self._taken: tuple[int, int, float | None] = (0, 0, None)
+        self._notices: deque[int] = deque(maxlen=_MOST_NOTICES)
+        self._arrived, self._room, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
+        self._noticed = asyncio.Event()
+        self._tracker: HandTracker | None = None
+
+    async def serve(self, requests: AsyncIterator[Incoming]) -> None:
+        """Returns once the last frame is answered. Raises if the peer idles or the server drains."""
+        reader = asyncio.ensure_future(self._read(requests))
+        helpers = [asyncio.ensure_future(work) for work in (self._notify(), self._service.draining.wait())]
+        for task in (reader, *helpers):
+            task.add_done_callback(lambda _: self._arrived.set())
+        try:
+            last_turn = None
+            while True:
+                self._arrived.clear()
+                for task in (reader, helpers[0]):
+                    if task.done() and (self._waiting is None or not isinstance(task.exception(), HandvoxError)):
+                        task.result()
+                self._service.check_ready()
+                if self._waiting:
+                    result = await self._answer(self._waiting[2], last_turn)
+                    last_turn = perf_counter()
+                    await self._deliver(result)
+                elif reader.done():
+                    return
+                else:
+                    await self._within_idle_time(self._arrived.wait(), "sent no frame")
+        finally:
+            for task in (reader, *helpers):
+                task.cancel()
+            await asyncio.gather(reader, *helpers, return_exceptions=True)
+
+    async def _within_idle_time(self, waiting: Awaitable[object], what: str) -> None:
+        seconds = self._service.settings.idle_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                await waiting
+        except TimeoutError:
+            raise TimedOutError(f"the stream {what} for {seconds:g} s; open a new one") from None
+
+    async def _deliver(self, message: Result | int) -> None:
+        async with self._sending:
+            await self._within_idle_time(self._send(message), "read no result")
+
+    async def _notify(self) -> None:
+        while await self._noticed.wait():
+            self._noticed.clear()
+            while self._notices:
+                await self._deliver(self._notices.popleft())
+
+    async def _read(self, requests: AsyncIterator[Incoming]) -> None:
+        number = -1
+        async for request in requests:
+            number = number + 1 if request.frame.number is None else request.frame.number
+            while request.recording and self._waiting:
+                self._room.clear()
+                await self._room.wait()
+            with self._swap:
+                replaced, self._waiting = self._waiting, (number, perf_counter(), request)
+                self._skipped += replaced is not None
+            if replaced:
+                self._service.telemetry.skipped.inc()
+                self._notices.append(replaced[0])
+                self._noticed.set()
+            self._arrived.set()
+            del replaced
+
+    async def _answer(self, first: Incoming, last_turn: float | None) -> Result:
+        if self._tracker is None:
+            smooth = not first.recording if first.smooth is None else first.smooth
+            self._tracker = HandTracker(self._service.estimator(first.options.model), smooth=smooth)
+        estimator = self._tracker.estimator
+        try:
+            result = await self._service.run(estimator, self._steps(self._tracker), last_turn)
+        except HandvoxError as error:
+            result = Result.refused(error, estimator.bundle.name)
+        self._room.set()
+        number, skipped, timestamp = self._taken
+        return replace(result, frame=number, skipped=skipped, timestamp=timestamp)
+
+    def _steps(self, tracker: HandTracker) -> Steps[Result]:
+        with self._swap:
+            assert self._waiting
+            (number, arrived, request), skipped = self._waiting, self._skipped
+            self._waiting, self._skipped = None, 0
+        self._taken = number, skipped, None
+        check_bytes(len(request.frame.data), self._service.settings.max_body_bytes)
+        frame = request.frame.decode(request.camera)
+        self._taken = number, skipped, frame.timestamp
+        if frame.timestamp is None and not request.recording:
+            frame = replace(frame, timestamp=arrived)
+        return (yield from tracker.steps(frame, request.camera, request.options, number))

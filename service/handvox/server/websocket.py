@@ -1,0 +1,114 @@
+"""Tracking over WebSocket: settings as JSON text, frames as binary messages."""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from handvox.errors import BadCameraError, BadOptionError, HandvoxError
+from handvox.frames.camera import Camera
+from handvox.frames.decode import decode_npy
+from handvox.options import Options
+from handvox.result import Result
+from handvox.server.service import Service
+from handvox.server.stream import Incoming, Stream
+from handvox.wire.json import to_json, to_packed
+from handvox.wire.query import TRACK_PARAMETERS, FrameParameters, StreamParameters, sort_values
+from handvox.wire.request import EncodedFrame
+
+_PROTOCOL, _KEY_PREFIX = "handvox", "key."
+_TRY_AGAIN_LATER, _POLICY_VIOLATION = 1013, 1008
+
+
+class _Conversation:
+    """The settings so far. They start as the query's, and each text message changes some."""
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._lens: dict[str, Any] = {}
+        self._options: dict[str, Any] = {}
+        self._framing: dict[str, Any] = {}
+        self._stream: dict[str, Any] = {}
+        self._camera: Camera | None = None
+        self._pose: Any = None
+        self._update(socket.query_params.multi_items())
+
+    def _update(self, pairs: Any) -> None:
+        lens, options, framing, stream = sort_values(pairs, *TRACK_PARAMETERS)
+        self._pose = lens.pop("camera_to_world", self._pose)  # changes with each frame, and needs no new camera
+        if lens.get("rays") is not None:
+            try:
+                lens["rays"] = decode_npy(base64.b64decode(lens["rays"]))
+            except (ValueError, TypeError) as error:
+                raise BadCameraError(f"rays must be a .npy file in base64 ({error})") from None
+        if lens:
+            self._lens, self._camera = self._lens | lens, None
+        self._options |= options
+        self._framing |= framing
+        self._stream |= stream
+        self._asked, self._mode = Options(**self._options), StreamParameters(**self._stream)
+        if not 0 <= (self._mode.frame or 0) < 2**53:
+            raise BadOptionError(f"frame must be a number from 0 up, not {self._mode.frame}")
+
+    async def requests(self) -> AsyncIterator[Incoming]:
+        while True:
+            message = await self._socket.receive()
+            if message["type"] == "websocket.disconnect":
+                raise ConnectionResetError
+            if message.get("bytes") is None:
+                self._update(_json_object(message["text"]).items())
+                continue
+            self._camera = self._camera or Camera(**self._lens)
+            framing = FrameParameters(**self._framing)
+            frame = EncodedFrame(
+                message["bytes"], **vars(framing), number=self._stream.pop("frame", None), camera_to_world=self._pose
+            )
+            self._framing.pop("timestamp", None)
+            yield Incoming(frame, self._camera, self._asked, self._mode.recording, self._mode.smooth)
+
+    async def send(self, message: Result | int) -> None:
+        try:
+            if isinstance(message, Result) and self._mode.packed:
+                await self._socket.send_bytes(to_packed(message))
+            elif isinstance(message, Result):
+                await self._socket.send_text(to_json(message).decode())
+        except (WebSocketDisconnect, RuntimeError) as error:
+            raise ConnectionResetError from error
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(values := orjson.loads(text), dict):
+            return values
+    raise BadOptionError(
+        'a text message must be a JSON object of settings, like {"timestamp": 1.5}; send frames as binary'
+    )
+
+
+def _authorization(socket: WebSocket) -> str | None:
+    """A browser cannot set headers on a WebSocket, so it offers the key, in hex, as a subprotocol."""
+    for protocol in socket.scope.get("subprotocols", ()):
+        if protocol.startswith(_KEY_PREFIX):
+            with suppress(ValueError):
+                return "Bearer " + bytes.fromhex(protocol.removeprefix(_KEY_PREFIX)).decode()
+    return socket.headers.get("authorization")
+
+
+async def track(service: Service, socket: WebSocket) -> None:
+    # Accepting first lets a browser read why it is refused.
+    await socket.accept(_PROTOCOL if _PROTOCOL in socket.scope.get("subprotocols", ()) else None)
+    try:
+        with service.telemetry.request("websocket", socket.scope["request_id"]):
+            service.authorize(_authorization(socket))
+            with service.stream_slot(), suppress(ConnectionResetError):  # closing is how a WebSocket ends
+                conversation = _Conversation(socket)
+                await Stream(service, conversation.send).serve(conversation.requests())
+    except HandvoxError as error:
+        with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
+            async with asyncio.timeout(1):
+                await socket.send_json({"error": {"code": error.code, "message": str(error)}})
+                await socket.close(_TRY_AGAIN_LATER if error.http_status == 503 else _POLICY_VIOLATION, error.code)

@@ -1,0 +1,28 @@
+"""A frame as a transport receives it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from handvox.errors import BadFrameError
+from handvox.frames.camera import Camera
+from handvox.frames.decode import decode_depth
+from handvox.frames.frame import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedFrame:
+    """Decoding is left to a worker, so a frame that is skipped costs almost nothing."""
+
+    data: bytes
+    width: int | None = None
+    height: int | None = None
+    dtype: str = "uint16"
+    timestamp: float | None = None
+    number: int | None = None
+    camera_to_world: Any = None
+
+    def decode(self, camera: Camera | None) -> Frame:
+        if (self.width is None) != (self.height is None):
+            raise BadFrameError("give raw pixels both width and height")
+        size = (camera.width, camera.height) if self.width is None and camera else (self.width, self.height)
+        return Frame(decode_depth(self.data, *size, self.dtype), self.timestamp, self.camera_to_world)
