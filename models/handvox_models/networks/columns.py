@@ -21,7 +21,7 @@ class ColumnFeatures(nn.Module):
 
     def forward(self, columns: Tensor) -> Tensor:
         with torch.autocast(columns.device.type, enabled=False):
-            moment, mass, thickness, nearest = columns.split(1, 1)
+            moment, mass, thickness, nearest = columns.chunk(4, 1)
             front_z = (moment + 0.1) / (mass + 0.1)
             relief = functional.conv2d(front_z, self.filters, padding=2).clamp(-1, 1)
             folded = 1 - 4 * front_z.abs().clamp(max=0.5)

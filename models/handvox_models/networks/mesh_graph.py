@@ -15,7 +15,7 @@ _CARRIERS = 4  # the nodes that move one vertex
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:
     """Rows of (N, rows, C) at a table of indices: (N, *indices.shape, C)."""
-    return values.index_select(1, indices.flatten()).unflatten(1, indices.shape)
+    return torch.unflatten(values.index_select(1, indices.flatten()), 1, indices.shape)
 
 
 class MeshGraph(nn.Module):
@@ -33,10 +33,10 @@ class MeshGraph(nn.Module):
         vertices, faces = rest.vertices[: rest.hand_vertex_count], rest.faces
         starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
         edges = coo_matrix((np.linalg.norm(vertices[starts] - vertices[ends], axis=1), (starts, ends))).tocsr()
-        ids, rows = [0], [dijkstra(edges, directed=False, indices=0)]
+        ids, rows = [0], [dijkstra(edges, directed=False, indices=[0])[0]]
         while len(ids) < nodes:  # farthest first, along the surface
             ids.append(int(np.min(rows, axis=0).argmax()))
-            rows.append(dijkstra(edges, directed=False, indices=ids[-1]))
+            rows.append(dijkstra(edges, directed=False, indices=ids[-1:])[0])
         distances = np.array(rows)
         carriers = distances.argsort(0)[: _CARRIERS + 1]
         nearness = 1 / (np.take_along_axis(distances, carriers, 0) + 0.004)

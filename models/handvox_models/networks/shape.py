@@ -28,7 +28,7 @@ def occupancy_logits(spans: Tensor, z: Tensor) -> Tensor:
     """Equation 2, before the sigmoid, at the layers `z`: (N, z, y, x)."""
     with torch.autocast(spans.device.type, enabled=False):
         powers = torch.stack([torch.ones_like(z), z, z * z], 1)
-        return torch.maximum(powers @ spans[:, 0], powers @ spans[:, 1]).unflatten(2, (SHAPE_GRID, SHAPE_GRID))
+        return torch.maximum(powers @ spans[:, 0], powers @ spans[:, 1]).view(-1, len(z), SHAPE_GRID, SHAPE_GRID)
 
 
 class ShapeNet(nn.Module):

@@ -1,5 +1,6 @@
 """Staged scenes that change smoothly over time, for the demo and for testing trackers."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,8 @@ from handvox_models.synthesis.scenes import Scene
 from handvox_models.synthesis.sensors import Sensor
 
 PINHOLE, WIDTH, HEIGHT = Pinhole(476.0, 476.0, 319.5, 239.5), 640, 480
-# A good structured-light sensor, at about the noise of a RealSense SR305.
-SENSOR = Sensor(0.3, 0.3, 0.2, 0, 0, 0, 0, 0.2, 8, 0.02, 0.0008, 0.0006, 0.1, 0.001, 5)
+# A good structured-light sensor.
+SENSOR = Sensor(0.3, 0.3, 0.2, edge_loss=0.2, steepest=8, baseline_m=0.02, white_m=0.0008, blotch_m=0.0006, holes=0.1)
 _GESTURES = [("||||", "out", 1.0), ("||pp", "across", 1.2), ("|fff", "up", 0.0), ("cccc", "forward", 0.6)]
 
 
@@ -24,7 +25,7 @@ def gesture(phase: float) -> Floats:
     """Angles that pass through an open hand, a V, a point and a claw, and are back at 1."""
     step, share = divmod(phase * len(_GESTURES), 1)
     start, end = (vocabulary_angles(*_GESTURES[(int(step) + i) % len(_GESTURES)]) for i in (0, 1))
-    return start + (end - start) * (0.5 - 0.5 * np.cos(np.pi * min(share * 1.4, 1)))
+    return start + (end - start) * (0.5 - 0.5 * math.cos(math.pi * min(share * 1.4, 1)))
 
 
 def staged_scene(angles: Floats, centre_m: Floats, sway: float = 0.0, left_centre_m: Floats | None = None) -> Scene:

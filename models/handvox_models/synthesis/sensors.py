@@ -18,43 +18,50 @@ _EDGE_M, _WIDEST_SPREAD_M, _NOTHING_M = 0.02, 0.004, 100.0
 class Sensor:
     """Lengths in pixels are the sensor's own. Chances are per pixel."""
 
-    jitter_px: float  # ragged edges
-    warp_px: float  # wavy edges
-    grow_px: float  # near surfaces spread over their neighbours
-    fuse_px: float  # gaps up to twice this wide are filled
-    blur_px: float  # stereo matching windows fuse what is close together...
-    blur_range_m: float  # ...within this much depth
-    flying: float  # chance that an edge pixel lands between two surfaces
-    edge_loss: float
-    steepest: float  # depth change per unit across, beyond which readings drop out
-    baseline_m: float  # to the projector or second lens, which cannot see behind near things
-    white_m: float
-    blotch_m: float
-    holes: float  # 0 for none, 1 for many
-    step_m: float  # depth resolution at one metre
-    farthest_m: float
+    jitter_px: float = 0  # ragged edges
+    warp_px: float = 0  # wavy edges
+    grow_px: float = 0  # near surfaces spread over their neighbours
+    fuse_px: float = 0  # gaps up to twice this wide are filled
+    blur_px: float = 0  # stereo matching windows fuse what is close together...
+    blur_range_m: float = 0  # ...within this much depth
+    flying: float = 0  # chance that an edge pixel lands between two surfaces
+    edge_loss: float = 0
+    steepest: float = np.inf  # depth change per unit across, beyond which readings drop out
+    baseline_m: float = 0  # to the projector or second lens, which cannot see behind near things
+    white_m: float = 0
+    blotch_m: float = 0
+    holes: float = 0  # 0 for none, 1 for many
+    step_m: float = 0.001  # depth resolution at one metre
+    farthest_m: float = 9  # counted from the hand
+
+
+# Each field's range for time of flight, stereo and structured light. Below zero, an effect is off.
+_RANGES = {
+    "jitter_px": ((0, 0.45), (0.2, 0.7), (0.2, 0.9)),
+    "warp_px": ((0, 0.4), (0.4, 1.8), (0.2, 1.3)),
+    "grow_px": ((-1, 0.8), (0, 2), (-0.6, 2.6)),
+    "fuse_px": ((0, 0), (0, 3), (-1, 3.5)),
+    "blur_px": ((0, 1.2), (1, 4), (0, 3)),
+    "blur_range_m": ((0.01, 0.05), (0.015, 0.06), (0.01, 0.03)),
+    "flying": ((0, 0.8), (-0.3, 0.3), (0, 0)),
+    "edge_loss": ((-0.3, 0.9), (-0.3, 0.6), (-0.4, 0.8)),
+    "steepest": ((3, 12), (4, 14), (2.5, 10)),
+    "baseline_m": ((-0.04, 0.03), (0.02, 0.06), (0.02, 0.075)),
+    "white_m": ((0.0005, 0.003), (0.0003, 0.0015), (0.0002, 0.0015)),
+    "blotch_m": ((0, 0.005), (0.001, 0.004), (0, 0.002)),
+    "step_m": ((0.001, 0.001), (0.001, 0.003), (0.001, 0.004)),
+}
+_KIND_SHARES = np.cumsum([0.36, 0.26, 0.31])  # the rest are nearly perfect
 
 
 def random_sensor(rng: Generator) -> Sensor:
-    u, kind = rng.uniform, rng.random()
-    farthest_m = u(0.3, 1.5) if rng.random() < 0.25 else u(2.5, 9)  # counted from the hand
-    holes = u(0, 1) ** 3
-    if kind < 0.36:  # time of flight
-        return Sensor(
-            u(0, 0.45), u(0, 0.4), u(-1, 0.8), 0, u(0, 1.2), u(0.01, 0.05), u(0, 0.8), u(-0.3, 0.9), u(3, 12), u(-0.03, 0.03) * (kind < 0.15),
-            u(0.0005, 0.003), u(0, 0.005), holes * 0.7, 0.001, farthest_m,
-        )  # fmt: skip
-    if kind < 0.62:  # stereo
-        return Sensor(
-            u(0.2, 0.7), u(0.4, 1.8), u(0, 2), u(0, 3), u(1, 4), u(0.015, 0.06), u(-0.3, 0.3), u(-0.3, 0.6), u(4, 14),
-            u(0.02, 0.06) * rng.choice([-1, 1]), u(0.0003, 0.0015), u(0.001, 0.004), holes, u(0.001, 0.003), farthest_m,
-        )  # fmt: skip
-    if kind < 0.93:  # structured light
-        return Sensor(
-            u(0.2, 0.9), u(0.2, 1.3), u(-0.6, 2.6), u(-1, 3.5), u(0, 3), u(0.01, 0.03), 0, u(-0.4, 0.8), u(2.5, 10),
-            u(0.02, 0.075) * rng.choice([-1, 1]), u(0.0002, 0.0015), u(0, 0.002), holes, u(0.001, 0.004), farthest_m,
-        )  # fmt: skip
-    return Sensor(0, 0, 0, 0, 0, 0, 0, 0, np.inf, 0, u(0, 0.001), 0, 0, 0.001, farthest_m)
+    farthest_m = rng.uniform(0.3, 1.5) if rng.random() < 0.25 else rng.uniform(2.5, 9)
+    kind = int(np.searchsorted(_KIND_SHARES, rng.random()))
+    if kind == len(_KIND_SHARES):
+        return Sensor(white_m=rng.uniform(0, 0.001), farthest_m=farthest_m)
+    values = {name: max(rng.uniform(*ranges[kind]), 0) for name, ranges in _RANGES.items()}
+    values["baseline_m"] *= rng.choice([-1, 1])
+    return Sensor(**values, holes=rng.random() ** 3, farthest_m=farthest_m)
 
 
 @cache
@@ -69,7 +76,7 @@ def _noise_tables() -> tuple[Floats, Floats, Floats]:
 def sense(
     rng: Generator, sensor: Sensor, exact_m: Floats, labels: Array, focal: float, zoom: float, hand_z_m: float
 ) -> tuple[Floats, Array]:
-    """The sensor's reading of an exact render, and its labels. The render has `zoom` pixels for each of the sensor's."""
+    """The reading of an exact render, and its labels. The render has `zoom` pixels for each of the sensor's."""
     uniform, white, smooth = _noise_tables()
 
     def noise(table: Floats, stride: float = 1) -> Floats:

@@ -1,5 +1,6 @@
 """A run: the stages in turn, each with its share of the time, under a progress bar."""
 
+import math
 import signal
 import sys
 from dataclasses import replace
@@ -40,7 +41,7 @@ class _Reporter:
     def __init__(self, progress: Progress, task: TaskID, name: str) -> None:
         self._progress, self._task, self._name = progress, task, name
         self._means: dict[str, float] = {}
-        self._logged_s = 0.0
+        self._logged_s = -math.inf
 
     def __call__(self, state: Checkpoint, figures: dict[str, float]) -> None:
         self._means = {key: 0.97 * self._means.get(key, value) + 0.03 * value for key, value in figures.items()}
@@ -76,7 +77,7 @@ def train_run(
                 if path.exists()
                 else Checkpoint(stage.config, stage.network(**stage.config).state_dict())
             )
-            task = progress.add_task(name, total=budget_s, completed=state.seconds, figures="")
+            task = progress.add_task(name, total=budget_s, completed=round(state.seconds), figures="")
             if state.seconds >= budget_s:
                 continue
             if state.history:

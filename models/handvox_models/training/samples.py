@@ -94,7 +94,8 @@ def pose_samples(rng: Generator) -> Iterator[Sample]:
     while True:
         is_hand = rng.random() < 0.86
         aligned = rng.random() < (0.6 if is_hand else 0.55)
-        joints, palm = np.zeros((JOINT_COUNT, 3)), np.zeros((2, 3))
+        joints: Floats = np.zeros((JOINT_COUNT, 3))
+        palm = np.zeros((2, 3))
         angles, right = np.zeros(FREE_ANGLES.sum()), False
         if is_hand:
             crop = next(crops)
@@ -166,8 +167,8 @@ def _detector_sample(rng: Generator, scene: Scene) -> Sample:
     depth_m, pinhole = shrink(frame.depth)
     labels = shrink(replace(frame.depth, values=frame.labels.astype("f4")))[0][::VOTE_STRIDE, ::VOTE_STRIDE]
     z_m = depth_m[::VOTE_STRIDE, ::VOTE_STRIDE]
-    rows, columns = np.indices(z_m.shape) * VOTE_STRIDE
-    points_m = pinhole.unproject(columns, rows, z_m)
+    pixels = np.indices(z_m.shape) * VOTE_STRIDE
+    points_m = pinhole.unproject(pixels[1], pixels[0], z_m)
     targets, weights = np.zeros((4, *z_m.shape), "f4"), (z_m > 0).astype("f4")
     for index, hand in enumerate(frame.hands):
         offsets_m = hand.joints_m.mean(0) - points_m

@@ -25,7 +25,8 @@ from handvox.sources.entry import Entry
 from handvox.tracker import HandTracker
 from handvox.wire.json import to_json
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 def _mapped(pool: Executor, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:

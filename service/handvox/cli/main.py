@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -26,7 +27,8 @@ def main() -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (demo, estimate, stream, serve, topology, bench, *plugins.commands().values()):
+    own: list[Callable[..., None]] = [demo, estimate, stream, serve, topology, bench]
+    for command in own + plugins.commands():
         app.command()(command)
     try:
         app(prog_name="handvox")

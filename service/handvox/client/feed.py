@@ -25,7 +25,7 @@ class Outgoing:
 
 
 class Feed:
-    """Reads `frames` on a thread of its own. A live source is never held up: its newest frame replaces an unsent one."""
+    """Reads `frames` on a thread of its own. A live source never waits: its newest frame replaces an unsent one."""
 
     def __init__(self, frames: Iterable[Array | Frame], camera: Camera | None, live: bool, compress: bool) -> None:
         self._live, self._changed = live, threading.Condition()
@@ -61,7 +61,7 @@ class Feed:
                 self._changed.notify_all()
 
     def connect(self, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
-        """The requests of a new call. What the last call left unanswered is sent again, or for a live source its newest."""
+        """The requests of a new call. What the last left unanswered goes again; of a live source, the newest."""
         with self._changed:
             self._connection += 1
             again = [*self._in_flight.values(), *self._unsent]

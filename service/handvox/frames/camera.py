@@ -42,7 +42,7 @@ class Camera:
             clean["rays"] = _rays(self.rays)
         elif missing := [name for name in _NUMBERS[:4] if clean[name] is None]:
             raise BadCameraError(
-                f"the camera has no {', '.join(missing)}; give fx, fy, cx and cy in pixels, from the sensor's calibration"
+                f"the camera has no {', '.join(missing)}; give the sensor's intrinsics fx, fy, cx and cy in pixels"
             )
         if (self.width is None) != (self.height is None):
             raise BadCameraError("give the camera both width and height, or neither")

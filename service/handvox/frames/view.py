@@ -69,6 +69,6 @@ class View:
             raise BadOptionError(f"box {box} lies outside the {self.size[0]}x{self.size[1]} frame")
         if self.lens is None:
             return corners
-        grid = np.stack(np.meshgrid(*np.linspace(*corners, 5).T), -1).reshape(-1, 2)
+        grid = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 5).T), -1).reshape(-1, 2)
         inside = self.lens.straighten(grid)
         return np.nan_to_num([np.fmin.reduce(inside), np.fmax.reduce(inside)])

@@ -46,7 +46,7 @@ class PosedHand:
     @property
     def joints_m(self) -> Floats:
         """(21, 3), in MediaPipe's order."""
-        return self.points_m[JOINT_POINTS]
+        return self.points_m.take(JOINT_POINTS, 0)
 
     @property
     def bone_axes(self) -> Floats:

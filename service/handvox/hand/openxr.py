@@ -34,7 +34,7 @@ BONE_XR_JOINTS = np.array(
 
 
 def xr_positions(points_m: Floats) -> Floats:
-    positions_m = points_m[_POINTS]
+    positions_m: Floats = points_m[_POINTS]
     positions_m[0] = (points_m[_MIDDLE_METACARPAL] + points_m[_MIDDLE_METACARPAL + 1]) / 2
     return positions_m
 

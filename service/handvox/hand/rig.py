@@ -43,7 +43,7 @@ def rigged_glb(side: Side) -> bytes:
         "JOINTS_0": whole.skin_joints[ids],
         "WEIGHTS_0": whole.skin_weights[ids],
     }
-    body, views, accessors = b"", [], list[dict[str, Any]]()
+    body, views, accessors = b"", list[dict[str, int]](), list[dict[str, Any]]()
     for given in (
         *attributes.values(),
         indices.ravel(),

@@ -92,7 +92,8 @@ class HttpServer(uvicorn.Server):
                 f"cannot listen on {address} ({error.strerror}); choose another --http-port"
             ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"{'https' if settings.tls_cert else 'http'}://{host_and_port(settings.host, self._socket.getsockname()[1])}"
+        address = host_and_port(settings.host, self._socket.getsockname()[1])
+        self.url = f"{'https' if settings.tls_cert else 'http'}://{address}"
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

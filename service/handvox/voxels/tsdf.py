@@ -138,7 +138,7 @@ def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
 
 @kernel
 def _near_a_reading(
-    bits: Array, nearest: np.float32, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
+    bits: Array, nearest: float, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
 ) -> bool:
     """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
     u0 = v0 = near = np.inf
@@ -167,8 +167,8 @@ def _near_a_reading(
 def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Floats) -> Floats:
     """Most of a cube is far from any reading and adds nothing, so whole bricks of voxels are passed over."""
     middle = lattice[0] + (lattice[1] + lattice[2] + lattice[3]) * np.float32(GRID / 2)
-    nearest = np.float32(np.sqrt((middle * middle).sum()) - _LAST_BIT / 2)
-    bits, cells = _range_bits(ranges, nearest), _BRICK_ROWS * _BRICK_COLUMNS
+    nearest = float(np.sqrt((middle * middle).sum())) - _LAST_BIT / 2
+    bits, cells = _range_bits(ranges, np.float32(nearest)), _BRICK_ROWS * _BRICK_COLUMNS
     centres, pixels, values = np.empty((3, cells), np.float32), np.empty(cells, np.uint32), np.empty(cells, np.float32)
     sums, out = np.empty((COLUMN_SUMS, cells), np.float32), np.empty((COLUMN_SUMS, GRID, GRID), np.float32)
     moment, mass, thickness, front = sums[0], sums[1], sums[2], sums[3]

@@ -31,7 +31,7 @@ def fill(message: Any, value: Any) -> None:
         elif is_dataclass(field):
             target.SetInParent()
             fill(target, field)
-        elif isinstance(field, list) and nested_type(spec.type):
+        elif isinstance(field, list) and nested_type(spec):
             for item in field:
                 fill(target.add(), item)
         elif isinstance(field, list | tuple):
@@ -58,7 +58,7 @@ def read(kind: type[_T], message: Any) -> _T:
             values[spec.name] = np.array(
                 np.frombuffer(value, dtype) if isinstance(value, bytes) else value, dtype
             ).reshape(shape)
-        elif inner := nested_type(spec.type):
+        elif inner := nested_type(spec):
             values[spec.name] = [read(inner, item) for item in value] if isinstance(value, list) else read(inner, value)
     return kind(**values)
 

@@ -31,9 +31,13 @@ class StreamParameters:
 _LISTS = ("box", "distortion", "camera_to_world", "rays")  # their owners parse these
 
 
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
 @cache
 def _adapters(kind: Any) -> dict[str, TypeAdapter[Any] | None]:
-    return {field.name: None if field.name in _LISTS else TypeAdapter(field.type) for field in fields(kind)}
+    return {field.name: None if field.name in _LISTS else _adapter(field.type) for field in fields(kind)}
 
 
 def sort_values(pairs: Iterable[tuple[str, Any]], *kinds: Any) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Reads the dataclasses' annotations, for the code that derives other forms from them."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,9 +14,9 @@ def _required(annotation: Any) -> Any:
 
 
 @cache
-def nested_type(annotation: Any) -> Any:
+def nested_type(field: Field[Any]) -> Any:
     """The dataclass that a field holds, alone or in a list; or None."""
-    inner = _required(annotation)
+    inner = _required(field.type)
     inner = get_args(inner)[0] if get_origin(inner) is list else inner
     return inner if is_dataclass(inner) else None
 

@@ -1,0 +1,92 @@
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import default_collate
+
+from handvox import HandEstimator
+from handvox.bundle import Bundle
+from handvox.errors import BadBundleError
+from handvox_export.bundles import read_bundle, read_source, torch_estimator, write_bundle
+from handvox_models.networks.v2v import V2VPoseNet
+from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.optimizer import Optimizer
+from handvox_models.training.stages import STAGES, build_network
+from support import HANDVOX, handvox, mean_mm
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return read_bundle(Bundle.open("depth"))
+
+
+def test_torch_reproduces_the_shipped_reference():
+    torch_estimator(Bundle.open("depth")).verify()
+
+
+def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path):
+    again = write_bundle(shipped, tmp_path / "again", 0)
+    for key, value in Bundle.open("depth").reference().items():
+        np.testing.assert_allclose(again.reference()[key], value, atol=2e-5)
+    for name, checkpoint in read_bundle(again).items():
+        assert checkpoint.runs == shipped[name].runs
+        assert all(torch.equal(value, shipped[name].weights[key]) for key, value in checkpoint.weights.items())
+    assert b"site-packages" not in again.read("pose.onnx")
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_each_network_overfits_a_batch(shipped, name):
+    torch.manual_seed(0)
+    stage, extra = STAGES[name], [build_network("pose", shipped["pose"])] if name == "mesh" else []
+    samples = stage.samples(np.random.default_rng(0), *extra)
+    batch = default_collate([next(samples) for _ in range(4)])
+    network = stage.network(**stage.config).to(memory_format=torch.channels_last)
+    optimizer, losses = Optimizer(network, stage.rate), []
+    for _ in range(20):
+        losses.append(stage.loss(network, batch)["loss"])
+        optimizer.step(losses[-1], 100, 0)
+    assert losses[-1] < 0.7 * losses[0]
+
+
+def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, shipped, depth, camera, hand):
+    run, command = (
+        tmp_path / "run",
+        ["train", "--from", "depth", "--stage", "mesh", "--device", "cpu", "--workers", "1"],
+    )
+    with subprocess.Popen(
+        [*HANDVOX, *command, "--out", run, "--minutes", "60"], stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert "samples" in process.stderr.readline()
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=60)
+    stopped = Checkpoint.load(run / "mesh.pt")
+    assert stopped.steps > 0
+
+    assert handvox(*command, "--out", run, "--minutes", (stopped.seconds + 1) / 60).returncode == 0
+    resumed = Checkpoint.load(run / "mesh.pt")
+    assert resumed.steps > stopped.steps
+    assert resumed.history == shipped["mesh"].runs
+
+    exported = handvox("export", run, "--out", tmp_path / "mine", "--frames", 2)
+    assert exported.returncode == 0, exported.stderr
+    result = HandEstimator(tmp_path / "mine").estimate(depth, camera, mesh=True)
+    assert result.model == "mine"
+    assert 0 < mean_mm(result.hands[0].vertices, hand.vertices) < 3
+
+
+def test_untrained_weights_are_never_exported(tmp_path, shipped):
+    for name, checkpoint in shipped.items():
+        Checkpoint(checkpoint.config, checkpoint.weights, [] if name == "pose" else checkpoint.runs).save(
+            tmp_path / f"{name}.pt"
+        )
+    with pytest.raises(BadBundleError, match="no trained pose"):
+        read_source(str(tmp_path))
+
+
+def test_the_baseline_has_v2v_posenets_size():
+    with torch.device("meta"):
+        network = V2VPoseNet()
+        assert network(torch.empty(1, 1, 88, 88, 88)).shape == (1, 21, 44, 44, 44)
+    assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(3.4e6, rel=0.02)

@@ -1,0 +1,219 @@
+import datetime
+import ipaddress
+import json
+import socket
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlencode
+
+import grpc
+import httpx
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from handvox import Client
+from handvox.demo import FRAME
+from handvox.errors import OverloadedError, TooLargeError, UnauthorizedError, UnavailableError
+from support import INTRINSICS, Server, handvox, lines, tool, until
+
+PNG, QUERY = FRAME.read_bytes(), urlencode(INTRINSICS)
+KEY = "a secret/key"
+
+
+def half_sent_request(server):
+    host, _, port = server.url.removeprefix("http://").partition(":")
+    connection = socket.create_connection((host, int(port)), timeout=60)
+    connection.sendall(
+        f"POST /v1/estimate?{QUERY} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(PNG)}\r\n\r\n".encode() + PNG[:99]
+    )
+    return connection
+
+
+def health(server):
+    with grpc.insecure_channel(server.grpc) as channel:
+        answer = health_pb2_grpc.HealthStub(channel).Check(
+            health_pb2.HealthCheckRequest(service="handvox.v1.HandService")
+        )
+    return health_pb2.HealthCheckResponse.ServingStatus.Name(answer.status)
+
+
+def self_signed(folder):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    builder = builder.add_extension(
+        x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+    )
+    pem = serialization.Encoding.PEM
+    (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return folder / "cert.pem", folder / "key.pem"
+
+
+def test_a_key_and_tls_guard_every_transport(tmp_path, depth, camera):
+    cert, key = self_signed(tmp_path)
+    trust, bearer = ssl.create_default_context(cafile=cert), {"Authorization": f"Bearer {KEY}"}
+    with Server(tmp_path, "--tls-cert", cert, "--tls-key", key, env={"HANDVOX_API_KEY": KEY}) as server:
+        with httpx.Client(base_url=server.url, verify=trust, trust_env=False) as http:
+            for path in ("/v1/topology", "/v1/topology.glb", "/v1/models", "/metrics"):
+                assert [http.get(path, headers=headers).status_code for headers in ({}, bearer)] == [401, 200]
+            for path in (f"/v1/estimate?{QUERY}", f"/v1/preview?{QUERY}"):
+                statuses = [
+                    http.post(path, content=PNG, headers=h).status_code
+                    for h in ({"Authorization": "Bearer é".encode()}, bearer)
+                ]
+                assert statuses == [401, 200]
+            assert http.get("/readyz").status_code == 200
+        for credentials, field in (
+            ({}, "error"),
+            ({"additional_headers": bearer}, "hands"),
+            ({"subprotocols": ["handvox", f"key.{KEY.encode().hex()}"]}, "hands"),
+        ):
+            with connect(f"{server.ws}/v1/track?{QUERY}", ssl=trust, proxy=None, **credentials) as websocket:
+                if field == "hands":
+                    websocket.send(PNG)
+                assert json.loads(websocket.recv(60))[field]
+        with Client(server.grpc, tls=cert, api_key=KEY) as client:
+            assert client.estimate(depth, camera).hands
+        with Client(server.grpc, tls=cert, api_key="wrong") as client:
+            for call in (
+                lambda: client.estimate(depth, camera),
+                lambda: list(client.track([depth], camera)),
+                client.topology,
+            ):
+                with pytest.raises(UnauthorizedError):
+                    call()
+        with Client(server.grpc, api_key=KEY) as plaintext, pytest.raises(UnavailableError):
+            plaintext.estimate(depth, camera)
+        assert KEY not in server.log
+
+
+def test_other_origins_are_refused_unless_allowed(server):
+    allowed = server.http.post(f"/v1/estimate?{QUERY}", content=PNG, headers={"Origin": "https://app.example"})
+    assert allowed.headers["access-control-allow-origin"] == "https://app.example"
+    assert server.http.get("/v1/models", headers={"Origin": server.url}).status_code == 200
+    for headers in (
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://other.example", "Host": "other.example"},
+    ):
+        refused = server.http.get("/v1/models", headers=headers)
+        assert refused.status_code == 403
+        assert "access-control-allow-origin" not in refused.headers
+    with (
+        pytest.raises(InvalidStatus, match="403"),
+        connect(f"{server.ws}/v1/track", origin="https://other.example", proxy=None),
+    ):
+        pass
+
+
+def test_limits_refuse_at_once_and_recover(tmp_path, depth, camera):
+    limits = {"HANDVOX_MAX_STREAMS": "1", "HANDVOX_MAX_QUEUE": "1", "HANDVOX_MAX_BODY_MIB": "1"}
+    with Server(tmp_path, env=limits) as server, Client(server.grpc) as client:
+
+        def status(content=PNG):
+            return server.http.post(f"/v1/estimate?{QUERY}", content=content).status_code
+
+        assert status(bytes(2**20 + 1)) == status(iter([bytes(2**19)] * 3)) == 413
+        with pytest.raises(TooLargeError):
+            client.estimate(depth / 1000, camera)
+        with half_sent_request(server):
+            until(lambda: status() == 503)
+            with pytest.raises(OverloadedError):
+                client.estimate(depth, camera)
+        until(lambda: status() == 200)
+        with connect(f"{server.ws}/v1/track", proxy=None):
+            until(lambda: server.metric("handvox_streams") == 1)
+            with pytest.raises(OverloadedError, match="max-streams"):
+                list(client.track([depth], camera))
+        until(lambda: server.metric("handvox_streams") == 0)
+        assert len(list(client.track([depth], camera))) == 1
+
+
+def test_sigterm_finishes_requests_in_progress_and_ends_streams(tmp_path):
+    with Server(tmp_path) as server, half_sent_request(server) as upload:
+        with connect(f"{server.ws}/v1/track?{QUERY}", proxy=None) as websocket:
+            until(lambda: server.metric("handvox_streams") == 1)
+            server.process.terminate()
+            assert json.loads(websocket.recv(60))["error"]["code"] == "unavailable"
+        assert [server.http.get(path).status_code for path in ("/readyz", "/healthz")] == [503, 200]
+        upload.sendall(PNG[99:])
+        assert upload.recv(99).startswith(b"HTTP/1.1 200")
+        assert server.process.wait(30) == 0
+
+
+def test_not_ready_until_warm(tmp_path):
+    with Server(tmp_path, env={"NUMBA_CACHE_DIR": str(tmp_path)}, wait_for="warming up") as server:
+        assert [server.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        assert server.http.post(f"/v1/estimate?{QUERY}", content=PNG).status_code == 503
+        assert health(server) == "NOT_SERVING"
+        server.process.kill()
+
+
+def test_ready_once_warm(server):
+    assert (server.http.get("/readyz").status_code, health(server)) == (200, "SERVING")
+
+
+@pytest.mark.parametrize("flag", ["--http-port", "--grpc-port", "--backend", "--tls-key"])
+def test_a_server_that_cannot_start_says_why(server, flag):
+    values = {"--http-port": server.url, "--grpc-port": server.grpc, "--backend": "tensorrt", "--tls-key": "key.pem"}
+    run = handvox("serve", "--http-port", 0, "--grpc-port", 0, flag, values[flag].rpartition(":")[2])
+    assert run.returncode in (2, 3)
+    assert flag in run.stderr.splitlines()[-1]
+
+
+def test_logs_are_json_with_request_ids_and_metrics_count(server):
+    before = [
+        server.metric(name) for name in ("handvox_hands_total", "handvox_requests_total", "handvox_queue_seconds_count")
+    ]
+    for offered, kept in (("my-id.1", True), ('"}{ spaced', False)):
+        answer = server.http.post(f"/v1/estimate?{QUERY}&mesh=true", content=PNG, headers={"X-Request-ID": offered})
+        assert (answer.headers["x-request-id"] == offered) == kept
+        (line,) = [line for line in lines(server.log) if line.get("request_id") == answer.headers["x-request-id"]]
+        assert (line["transport"], line["outcome"]) == ("rest", "ok")
+    after = [
+        server.metric(name) for name in ("handvox_hands_total", "handvox_requests_total", "handvox_queue_seconds_count")
+    ]
+    assert all(now >= then + 2 for now, then in zip(after, before, strict=True))
+    assert 'handvox_stage_seconds_count{stage="register"}' in server.http.get("/metrics").text
+
+
+def test_promtool_accepts_the_metrics(server):
+    server.http.post(f"/v1/estimate?{QUERY}", content=PNG)
+    run = subprocess.run(
+        [tool("promtool"), "check", "metrics"], input=server.http.get("/metrics").content, capture_output=True
+    )
+    assert run.returncode == 0, run.stderr
+
+
+def test_buf_accepts_the_contract():
+    run = subprocess.run([tool("buf"), "lint"], cwd=Path(__file__).parents[2] / "proto", capture_output=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_schemathesis_finds_no_fault(server, tmp_path):
+    # Random bytes are not a frame, so the one check that expects them to be accepted is left out.
+    flags = ["--exclude-checks", "positive_data_acceptance", "--max-examples", "15", "--seed", "1", "--no-color"]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *flags]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stdout
+
+
+def test_real_answers_match_the_published_schema(server):
+    import jsonschema_rs
+
+    route = server.http.get("/openapi.json").json()["paths"]["/v1/estimate"]["post"]
+    answer = server.http.post(
+        f"/v1/estimate?{QUERY}&mesh=true&openxr=true&gestures=true&occupancy=true", content=PNG
+    ).json()
+    assert answer["hands"]
+    jsonschema_rs.validate(route["responses"]["200"]["content"]["application/json"]["schema"], answer)

@@ -1,0 +1,70 @@
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from handvox import Frame
+from handvox.backends.cpu import CpuBackend
+from handvox.errors import BadCameraError
+from handvox.options import Options
+from handvox.server.scheduler import Scheduler
+from handvox.server.telemetry import Telemetry
+
+
+def job(action):
+    return action()
+    yield
+
+
+def behind_a_busy_worker(backend, queue_up):
+    """Run `queue_up(scheduler)` while the only worker is held, then let it go. Returns the outcomes and the metrics."""
+
+    async def main():
+        telemetry, started, release = Telemetry(), threading.Event(), threading.Event()
+        scheduler = Scheduler(1, telemetry)
+        holder = asyncio.ensure_future(scheduler.run(backend, job(lambda: started.set() or release.wait())))
+        await asyncio.to_thread(started.wait)
+        tasks = await queue_up(scheduler)
+        await asyncio.sleep(0)
+        release.set()
+        outcomes = await asyncio.gather(holder, *tasks, return_exceptions=True)
+        scheduler.close()
+        return outcomes[1:], telemetry.registry
+
+    return asyncio.run(main())
+
+
+def test_the_longest_unserved_goes_first_and_cancelled_work_never_runs(estimator):
+    ran = []
+
+    async def queue_up(scheduler):
+        tasks = [
+            asyncio.ensure_future(scheduler.run(estimator.backend, job(lambda t=t: ran.append(t)), t))
+            for t in (3, 1, 4, 2)
+        ]
+        await asyncio.sleep(0)
+        tasks[3].cancel()
+        return tasks
+
+    behind_a_busy_worker(estimator.backend, queue_up)
+    assert ran == [1, 3, 4]
+
+
+def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, camera):
+    backend = CpuBackend(estimator.bundle, 1)
+    backend.batch_size = 4
+    requests = [(depth, camera), (0 * depth, camera), (depth, None), (depth[:, ::-1], camera)]
+
+    async def queue_up(scheduler):
+        steps = [estimator.steps(Frame(frame), lens, Options(mesh=True)) for frame, lens in requests]
+        return [asyncio.ensure_future(scheduler.run(backend, each)) for each in steps]
+
+    (right, blank, refused, left), metrics = behind_a_busy_worker(backend, queue_up)
+    assert metrics.get_sample_value("handvox_batch_size_sum") == pytest.approx(1 + 4)
+    assert blank.hands == []
+    assert isinstance(refused, BadCameraError)
+    for result, request in ((right, requests[0]), (left, requests[3])):
+        np.testing.assert_array_equal(
+            result.hands[0].vertices, estimator.estimate(*request, mesh=True).hands[0].vertices
+        )
