@@ -20,9 +20,9 @@ from handvox.hand.template import template
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx, weights_of
-from handvox_export.torch_backend import TorchBackend
 from handvox_models.evaluation.synthetic import score
 from handvox_models.networks.graphs import GRAPHS
+from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.samples import CUBES
 from handvox_models.training.stages import STAGES, build_network

@@ -13,7 +13,7 @@ from handvox_export.bundles import read_bundle, read_source, torch_estimator, wr
 from handvox_models.networks.v2v import V2VPoseNet
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.optimizer import Optimizer
-from handvox_models.training.stages import STAGES, build_network
+from handvox_models.training.stages import STAGES, with_earlier_network
 from support import HANDVOX, handvox, mean_mm
 
 
@@ -39,8 +39,9 @@ def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path
 @pytest.mark.parametrize("name", STAGES)
 def test_each_network_overfits_a_batch(shipped, name):
     torch.manual_seed(0)
-    stage, extra = STAGES[name], [build_network("pose", shipped["pose"])] if name == "mesh" else []
-    samples = stage.samples(np.random.default_rng(0), *extra)
+    stage = STAGES[name]
+    stage = with_earlier_network(stage, shipped[stage.follows]) if stage.follows else stage
+    samples = stage.samples(np.random.default_rng(0))
     batch = default_collate([next(samples) for _ in range(4)])
     network = stage.network(**stage.config).to(memory_format=torch.channels_last)
     optimizer, losses = Optimizer(network, stage.rate), []

@@ -4,7 +4,6 @@ import math
 import signal
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,7 +17,7 @@ from handvox.errors import BadOptionError, UnavailableError
 from handvox.plugins import load_torch_part
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources, train_stage
-from handvox_models.training.stages import STAGES, build_network
+from handvox_models.training.stages import STAGES, with_earlier_network
 
 _WARM_START_RATE = 0.5
 _LOG_EVERY_S = 30
@@ -63,8 +62,11 @@ def train_run(
         for name, checkpoint in load_torch_part("read_bundle")(Bundle.open(start)).items():
             if not paths[name].exists():
                 checkpoint.save(paths[name])
-    if "mesh" in chosen and "pose" not in chosen and not paths["pose"].exists():
-        raise BadOptionError("the mesh stage learns from the pose network; train --stage pose first, or give --from")
+    for name, stage in chosen.items():
+        if stage.follows and stage.follows not in chosen and not paths[stage.follows].exists():
+            raise BadOptionError(
+                f"{name} learns from {stage.follows}; train --stage {stage.follows} first, or give --from"
+            )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
 
     columns = "{task.description:8}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
@@ -82,8 +84,7 @@ def train_run(
                 continue
             if state.history:
                 stage = replace(stage, rate=stage.rate * _WARM_START_RATE)
-            if name == "mesh":
-                pose_network = build_network("pose", Checkpoint.load(paths["pose"]))
-                stage = replace(stage, samples=partial(stage.samples, pose_network=pose_network))
+            if stage.follows:
+                stage = with_earlier_network(stage, Checkpoint.load(paths[stage.follows]))
             train_stage(stage, state, path, budget_s, resources, seed, _Reporter(progress, task, name))
     tell(f"The run is complete. Next: handvox export {folder} --out BUNDLE")

@@ -14,13 +14,16 @@ from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
 from handvox.pipeline.cubes import Cubes
 from handvox.pipeline.fit import fit_hand
+from handvox.pipeline.locate import locate
 from handvox.pipeline.pose import Pose
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink, shrunken_pinhole
+from handvox.pipeline.steps import run
 from handvox.voxels.cube import Cube
 from handvox.voxels.occupancy import hand_occupancy
 from handvox.voxels.tsdf import tsdf_columns
 from handvox_models.networks.graphs import run_graph
 from handvox_models.networks.layers import mixed_precision
+from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, Capture, capture
 from handvox_models.synthesis.meshes import FIRST_HAND
 from handvox_models.synthesis.scenes import Scene, random_scene
@@ -60,18 +63,27 @@ def hand_crop(rng: Generator) -> Capture:
             return crop
 
 
-def _decoy_crop(rng: Generator) -> tuple[Capture, Floats]:
-    """The surroundings of something that stands out as a hand would, and its centre."""
+def _small_frame(rng: Generator, scene: Scene, *, edited: bool = False) -> Capture:
+    zoom = shrunken_pinhole(scene.pinhole, scene.width, scene.height).fx / scene.pinhole.fx
+    return capture(rng, scene, zoom=zoom, edited=edited)
+
+
+def _decoy_crop(rng: Generator, detector: TorchBackend) -> tuple[Capture, Floats]:
+    """The surroundings of something that is no hand, and its centre: mostly the detector's own mistakes."""
+    mined, everywhere = rng.random() < 0.8, np.array([[0, 0], [1e4, 1e4]])
     while True:
-        scene = random_scene(rng, hands=rng.random() < 0.35)
-        small = capture(rng, scene, zoom=64 / scene.width).depth
-        z_m = small.values
-        around_m = np.stack([np.roll(np.where(z_m > 0, z_m, 9), shift, axis) for shift in (-3, 3) for axis in (0, 1)])
-        weights = (z_m > 0) * (z_m < 2) * (0.003 + (around_m > z_m + 0.04).sum(0) ** 2.0) * z_m
-        if weights.any():
-            row, column = np.unravel_index(rng.choice(weights.size, p=(weights / weights.sum()).ravel()), z_m.shape)
-            centre_m = rng.normal(small.pinhole.unproject(float(column), float(row), z_m[row, column] + 0.015), 0.012)
-            if all(np.linalg.norm(hand.joints_m.mean(0) - centre_m) > _NOT_A_HAND_M for hand in scene.hands):
+        scene = random_scene(rng, hands=rng.random() < (0.25 if mined else 0.7))
+        small = _small_frame(rng, scene).depth
+        if mined:
+            candidates = run(detector, locate(small, None if scene.hands else everywhere))
+            centres_m = [each.centre_m for each in candidates if each.logit > rng.uniform(-7, -2)]
+        else:  # as when a tracked hand has gone
+            rows, columns = np.nonzero((small.values > 0) & (small.values < 1.5))
+            points_m = small.pinhole.unproject(columns, rows, small.values[rows, columns])
+            centres_m = list(rng.normal(rng.choice(points_m, 1), 0.03)) if len(rows) else []
+        for centre_m in centres_m:
+            apart = all(np.linalg.norm(hand.joints_m.mean(0) - centre_m) > _NOT_A_HAND_M for hand in scene.hands)
+            if apart and centre_m[2] > 0.1:
                 return _crop(rng, scene, centre_m), centre_m
 
 
@@ -89,10 +101,12 @@ def roughly_aligned_cube(rng: Generator, hand: PosedHand, *, right_side: bool = 
     return Cube.facing(centre_m, size_m, down=down, mirrored=exact.mirrored)
 
 
-def pose_samples(rng: Generator) -> Iterator[Sample]:
-    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng), 4, 200)
+def pose_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
+    """`earlier` is the detector."""
+    backend = TorchBackend({"detector": earlier})
+    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng, backend), 6, 300)
     while True:
-        is_hand = rng.random() < 0.86
+        is_hand = rng.random() < 0.85
         aligned = rng.random() < (0.6 if is_hand else 0.55)
         joints: Floats = np.zeros((JOINT_COUNT, 3))
         palm = np.zeros((2, 3))
@@ -121,8 +135,8 @@ def pose_samples(rng: Generator) -> Iterator[Sample]:
         }
 
 
-def mesh_samples(rng: Generator, pose_network: nn.Module) -> Iterator[Sample]:
-    """Steps 4 and 5 learn from the pose network's real mistakes."""
+def mesh_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
+    """Steps 4 and 5 learn from the real mistakes of `earlier`, the pose network."""
     crops = reused(rng, lambda: hand_crop(rng), 4, 300)
 
     def posed_samples() -> Iterator[Sample]:
@@ -131,7 +145,7 @@ def mesh_samples(rng: Generator, pose_network: nn.Module) -> Iterator[Sample]:
             cubes = [roughly_aligned_cube(rng, crop.hands[0]) for crop in batch]
             columns = np.stack([tsdf_columns(crop.depth, cube) for crop, cube in zip(batch, cubes, strict=True)])
             with mixed_precision(torch.device("cpu")):
-                outputs = run_graph("pose", pose_network, {"columns": columns, "aligned": np.ones(len(batch), "f4")})
+                outputs = run_graph("pose", earlier, {"columns": columns, "aligned": np.ones(len(batch), "f4")})
             for index, (crop, cube) in enumerate(zip(batch, cubes, strict=True)):
                 fitted = fit_hand(
                     Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), crop.hands[0].is_right
@@ -162,8 +176,7 @@ def _reframed(rng: Generator, scene: Scene) -> Scene:
 
 
 def _detector_sample(rng: Generator, scene: Scene) -> Sample:
-    zoom = shrunken_pinhole(scene.pinhole, scene.width, scene.height).fx / scene.pinhole.fx
-    frame = capture(rng, scene, zoom=zoom, edited=True)
+    frame = _small_frame(rng, scene, edited=True)
     depth_m, pinhole = shrink(frame.depth)
     labels = shrink(replace(frame.depth, values=frame.labels.astype("f4")))[0][::VOTE_STRIDE, ::VOTE_STRIDE]
     z_m = depth_m[::VOTE_STRIDE, ::VOTE_STRIDE]

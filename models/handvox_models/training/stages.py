@@ -1,7 +1,8 @@
 """The `depth` model's three networks, and how each is trained."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -18,11 +19,12 @@ from handvox_models.training.samples import Sample, detector_samples, mesh_sampl
 class Stage:
     network: Callable[..., nn.Module]
     config: dict[str, Any]
-    samples: Callable[..., Iterator[Sample]]  # takes a random generator; for `mesh`, also the pose network
+    samples: Callable[..., Iterator[Sample]]  # takes a random generator, and the network of `follows`
     loss: Callable[[Any, Batch], Figures]
     batch_size: int  # on a CPU
     rate: float
     share: float  # of a run's time
+    follows: str | None = None  # the stage whose mistakes this one learns from
 
 
 STAGES = {
@@ -35,6 +37,7 @@ STAGES = {
         64,
         2e-3,
         0.7,
+        "detector",
     ),
     "mesh": Stage(
         MeshNets,
@@ -44,6 +47,7 @@ STAGES = {
         16,
         2e-3,
         0.12,
+        "pose",
     ),
 }
 
@@ -53,3 +57,9 @@ def build_network(stage: str, checkpoint: Checkpoint) -> nn.Module:
     network = STAGES[stage].network(**checkpoint.config)
     network.load_state_dict(checkpoint.weights)
     return network.eval()
+
+
+def with_earlier_network(stage: Stage, earlier: Checkpoint) -> Stage:
+    """The stage with samples that take only a random generator."""
+    assert stage.follows
+    return replace(stage, samples=partial(stage.samples, earlier=build_network(stage.follows, earlier)))

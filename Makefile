@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo view test lint bench stubs
+
+demo: .venv/.base
+	$(BIN)/handvox demo
+
+view: .venv/.base
+	$(BIN)/handvox stream demo --view
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.dev
+	$(BIN)/handvox bench
+
+# With the oldest protobuf and grpcio that handvox supports, since stubs refuse to run on older ones than made them.
+stubs:
+	$(PYTHON) -m venv build/protoc
+	build/protoc/bin/pip install --quiet grpcio-tools==1.71.2 mypy-protobuf==3.6.0
+	PATH="$(CURDIR)/build/protoc/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
+		--python_out=service --grpc_python_out=service --mypy_out=service proto/handvox/v1/hand_service.proto
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.base
