@@ -5,6 +5,7 @@ Latency runs from when a frame was due to when its mesh has been decoded by the 
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -43,6 +44,10 @@ def resident_mb(process):
     return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1000
 
 
+def cpu_seconds(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def one_stream(address, start, seconds, frames, camera):
     """The latency in milliseconds of each frame that got a mesh, after the warm-up."""
 
@@ -67,9 +72,10 @@ def main():
     (frames, camera), seconds, rng = moving_frames(), arguments.seconds, np.random.default_rng(0)
     with server() as (process, addresses, ready_s):
         print(f"ready in {ready_s:.2f} s, {resident_mb(process):.0f} MB")
-        print("streams  meshes/s  served %  worst stream %  p50 ms  p99 ms  MB at 1/3  MB at end")
+        print("streams  meshes/s  served %  worst stream %  p50 ms  p99 ms  MB at 1/3  MB at end  cores: server, load")
         for count in arguments.streams:
             starts = time.monotonic() + 0.3 + rng.random(count) / 30  # sensors are not in step
+            before = np.array([cpu_seconds(process.pid), cpu_seconds("self")])
             with ThreadPoolExecutor(count) as pool:
                 running = [
                     pool.submit(one_stream, addresses["grpc"], start, seconds, frames, camera) for start in starts
@@ -84,7 +90,9 @@ def main():
                 np.percentile(np.concatenate(streams), [50, 99]),
             )
             print(f"{count:7} {served.sum() * 30:9.0f} {served.mean() * 100:9.1f} {served.min() * 100:15.1f}", end="")
-            print(f" {p50:7.1f} {p99:7.1f} {memory[0]:10.0f} {memory[1]:10.0f}", flush=True)
+            print(f" {p50:7.1f} {p99:7.1f} {memory[0]:10.0f} {memory[1]:10.0f}", end="")
+            cores = ([cpu_seconds(process.pid), cpu_seconds("self")] - before) / (seconds + WARM_UP_S)
+            print(f" {cores[0]:14.2f} {cores[1]:5.2f}", flush=True)
 
 
 if __name__ == "__main__":

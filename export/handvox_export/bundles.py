@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from handvox.bundle import FORMAT, MANIFEST, REFERENCE, Bundle, digest
+from handvox.bundle import FORMAT, INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
 from handvox.demo import demo_frame
 from handvox.errors import BadBundleError, BadOptionError
 from handvox.estimator import HandEstimator
@@ -20,6 +20,7 @@ from handvox.hand.template import template
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx, weights_of
+from handvox_export.quantize import QUANTIZED_GRAPHS, calibration_inputs, quantize
 from handvox_models.evaluation.synthetic import score
 from handvox_models.networks.graphs import GRAPHS
 from handvox_models.networks.torch_backend import TorchBackend
@@ -85,6 +86,10 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         for name, graph in GRAPHS.items():
             add(f"{name}.onnx", to_onnx(name, networks[graph.stage]))
         add(REFERENCE, _reference(torch_estimator(draft)))
+        HandEstimator(draft, "cpu-fp32").verify()
+        samples = calibration_inputs(draft)
+        for name in QUANTIZED_GRAPHS:
+            add(name + INT8_ENDING, quantize(draft.read(f"{name}.onnx"), samples[name]))
         estimator = HandEstimator(draft, "cpu")
         estimator.verify()
         manifest["scores"] = score(estimator, score_frames)

@@ -9,7 +9,8 @@ import onnx
 import onnx_ir
 import torch
 from onnx import numpy_helper
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
 
 from handvox_models.networks.graphs import GRAPHS, Graph
@@ -43,16 +44,29 @@ def to_onnx(name: str, network: nn.Module) -> bytes:
             verbose=False,
         )
     assert program is not None
-    _simplify(program.model)
+    _simplify(program.model, set(network.state_dict()))
     model = program.model_proto
     _store_weights(model.graph, {key for key, value in network.named_parameters() if value.ndim > 1})
     return model.SerializeToString()
 
 
-def _simplify(model: onnx_ir.Model) -> None:
-    """Inline and prune, and drop the stack traces, which name the exporting machine's files."""
-    for step in (InlinePass(), RemoveUnusedNodesPass(), ClearMetadataAndDocStringPass()):
-        step(model)
+def _simplify(model: onnx_ir.Model, weights: set[str]) -> None:
+    """Fold all but the weights, which pass for inputs meanwhile. Drop stack traces, which name this machine's files."""
+    graph = model.graph
+    hidden = [
+        graph.initializers.pop(name) for name in list(graph.initializers) if name.removeprefix(_PREFIX) in weights
+    ]
+    hidden = [value for value in hidden if value.uses()]
+    tensors = [value.const_value for value in hidden]
+    for value in hidden:
+        value.const_value = None
+    graph.inputs.extend(hidden)
+    optimize_ir(model)
+    for value, tensor in zip(hidden, tensors, strict=True):
+        graph.inputs.remove(value)
+        value.const_value = tensor
+        graph.register_initializer(value)
+    ClearMetadataAndDocStringPass()(model)
 
 
 def _store_weights(graph: onnx.GraphProto, matrices: set[str]) -> None:

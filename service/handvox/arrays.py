@@ -14,6 +14,7 @@ Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # All of fast math, less the promise that no value is NaN or infinite: frames hold both.
+# Reassociation still folds np.isfinite to true, so kernels use comparisons or np.isnan.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
@@ -30,10 +31,10 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
-def cross(a: Floats, b: Floats) -> Floats:
-    """The cross product of two single vectors, at a tenth of `np.cross`'s overhead."""
-    (ax, ay, az), (bx, by, bz) = a.tolist(), b.tolist()
-    return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
+def centre_of(points: Floats) -> Floats:
+    """The mean of points (N, 3), at a third of `mean`'s overhead."""
+    total: Floats = np.add.reduce(points)
+    return total / len(points)
 
 
 def determinant(matrix: Floats) -> float:
@@ -42,11 +43,23 @@ def determinant(matrix: Floats) -> float:
     return float(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
 
 
+_Triple = tuple[float, float, float]
+
+
+def _cross(a: _Triple, b: _Triple) -> _Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+def _unit(vector: _Triple, otherwise: _Triple) -> _Triple:
+    length = math.hypot(*vector)
+    return (vector[0] / length, vector[1] / length, vector[2] / length) if length > 1e-12 else otherwise
+
+
 def axes_from(y: Floats, z_hint: Floats) -> Floats:
-    """Right-handed unit axes as columns: y as given, and z as near to the hint as it can be."""
-    x = cross(y, z_hint)
-    if not x.any():
-        y = y if y.any() else np.array([0.0, 1.0, 0.0])
-        x = cross(y, np.eye(3)[np.abs(y).argmin()])
-    x, y = x / math.hypot(*x.tolist()), y / math.hypot(*y.tolist())
-    return np.array([x, y, cross(x, y)]).T
+    """Right-handed unit axes as columns: y as given, and z as near to the hint as it can be.
+
+    In plain floats, since NumPy's overhead on three numbers is ten times the work.
+    """
+    along = _unit(tuple(y.tolist()), (0, 1, 0))
+    across = _unit(_cross(along, tuple(z_hint.tolist())), _unit((along[1], -along[0], 0), (1, 0, 0)))
+    return np.array(list(zip(across, along, _cross(across, along), strict=True)), float)

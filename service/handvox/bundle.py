@@ -14,6 +14,7 @@ from handvox.errors import BadBundleError, BadOptionError
 
 FORMAT = 1
 MANIFEST, REFERENCE = "manifest.json", "reference.npz"
+INT8_ENDING = ".int8.onnx"
 SHIPPED = Path(__file__).parent / "weights"
 DEFAULT_MODEL = "depth"
 
@@ -49,9 +50,11 @@ class Bundle:
             )
         return cls(folder.resolve().name, folder, manifest)
 
-    @property
-    def graph_names(self) -> list[str]:
-        return [Path(name).stem for name in self.manifest["files"] if name.endswith(".onnx")]
+    def graph_files(self, quantized: bool = False) -> dict[str, str]:
+        """Each graph's file; if `quantized`, its 8-bit copy where it has one."""
+        names = sorted(self.manifest["files"], key=len)
+        wanted = (name for name in names if name.endswith(".onnx") and (quantized or not name.endswith(INT8_ENDING)))
+        return {name.partition(".")[0]: name for name in wanted}
 
     def read(self, name: str) -> bytes:
         """A file's bytes, checked against the manifest."""

@@ -20,7 +20,7 @@ from handvox.pipeline.search import find_hands, shown_side
 from handvox.pipeline.steps import Steps, run
 from handvox.result import Hand, Result
 
-_REFERENCE_TOLERANCE_M = 0.0005
+_TOLERANCES_M = {"fp32": 0.0001, "int8": 0.0015}  # of the mean distance to the reference
 
 
 class HandEstimator:
@@ -71,13 +71,13 @@ class HandEstimator:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
         reference = self.bundle.reference()
         hands = self.estimate(reference["depth"], Camera(*reference["intrinsics"].tolist()), mesh=True).hands
-        worst_m = (
-            max(np.abs(getattr(hands[0], key) - reference[key]).max() for key in ("joints", "vertices"))
-            if hands
-            else np.inf
-        )
-        if not worst_m < _REFERENCE_TOLERANCE_M:
+        off_m = np.inf
+        if hands:
+            off_m = max(
+                np.linalg.norm(getattr(hands[0], key) - reference[key], axis=1).mean() for key in ("joints", "vertices")
+            )
+        if not off_m < _TOLERANCES_M[self.backend.precision]:
             raise BadBundleError(
-                f"the {self.backend.name} backend is {worst_m * 1000:.2f} mm off the reference output of "
+                f"the {self.backend.name} backend is {off_m * 1000:.2f} mm off the reference output of "
                 f"{self.bundle.folder}; use another backend, or export the bundle again"
             )

@@ -1,8 +1,10 @@
 """How long the pipeline and its stages take."""
 
-from collections import defaultdict
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle, islice
+from statistics import median
 from time import perf_counter
 
 import numpy as np
@@ -18,7 +20,7 @@ from handvox.result import Result
 from handvox.tracker import HandTracker
 
 _STAGES = ("detector", "voxelize", "pose", "shape", "register", HOST)
-_WARM_UP = 20
+_TURNS, _WARM_UP = 10, 5
 
 
 def moving_frames(count: int = 60) -> tuple[list[Frame], Camera]:
@@ -29,8 +31,13 @@ def moving_frames(count: int = 60) -> tuple[list[Frame], Camera]:
     return [Frame(np.roll(depth, shift, (0, 1))) for shift in shifts], camera
 
 
-def time_paths(estimator: HandEstimator, count: int) -> dict[str, dict[str, float]]:
-    """For each way of calling, the median milliseconds of each stage and of the whole, and the whole's mean and p99."""
+def time_paths(
+    estimator: HandEstimator, count: int, baseline: Callable[[], object] | None = None
+) -> tuple[dict[str, dict[str, float]], float | None]:
+    """For each way of calling, the milliseconds of each stage and of the whole; and the baseline's median.
+
+    They take turns, so that a change in the machine's speed touches all alike.
+    """
     frames, camera = moving_frames()
     tracker, joints, mesh = HandTracker(estimator, smooth=True), Options(), Options(mesh=True)
     paths: dict[str, Callable[[Frame], Steps[Result]]] = {
@@ -39,29 +46,35 @@ def time_paths(estimator: HandEstimator, count: int) -> dict[str, dict[str, floa
         "tracked mesh": lambda frame: tracker.steps(frame, camera, mesh, 0),
         "tracked joints": lambda frame: tracker.steps(frame, camera, joints, 0),
     }
-    return {name: _time_path(estimator, path, frames, count) for name, path in paths.items()}
+    stream = (replace(frame, timestamp=i * NOMINAL_INTERVAL_S) for i, frame in enumerate(cycle(frames)))
+    rows: dict[str, list[dict[str, float]]] = {name: [] for name in paths}
+    baseline_ms = []
+    for _ in range(_TURNS):
+        if baseline:
+            started = perf_counter()
+            baseline()
+            baseline_ms.append((perf_counter() - started) * 1000)
+        for name, path in paths.items():
+            turn = islice(stream, _WARM_UP + math.ceil(count / _TURNS))
+            rows[name] += [_time_frame(estimator, path(frame)) for frame in turn][_WARM_UP:]
+    return {name: _summary(rows[name]) for name in paths}, median(baseline_ms[1:]) if baseline else None
 
 
-def _time_path(
-    estimator: HandEstimator, path: Callable[[Frame], Steps[Result]], frames: list[Frame], count: int
-) -> dict[str, float]:
-    rows: list[dict[str, float]] = []
+def _time_frame(estimator: HandEstimator, steps: Steps[Result]) -> dict[str, float]:
+    row = dict.fromkeys(_STAGES, 0.0)
 
     def observe(stage: str, seconds: float, _: int) -> None:
-        rows[-1][stage] += seconds
+        row[stage] += seconds * 1000
 
-    for index in range(_WARM_UP + count):
-        rows.append(defaultdict(float))
-        started = perf_counter()
-        frame = replace(frames[index % len(frames)], timestamp=index * NOMINAL_INTERVAL_S)
-        result = run(estimator.backend, path(frame), observe)
-        rows[-1]["total"] = perf_counter() - started
-        if len(result.hands) != 1:
-            raise BadBundleError(
-                f"the model finds {len(result.hands)} hands in a frame of one, so its times would mislead"
-            )
-    times_ms = {stage: [row[stage] * 1000 for row in rows[_WARM_UP:]] for stage in (*_STAGES, "total")}
-    tails = {"total, mean": np.mean(times_ms["total"]), "total, p99": np.percentile(times_ms["total"], 99)}
-    return {
-        name: float(value) for name, value in ({stage: np.median(ms) for stage, ms in times_ms.items()} | tails).items()
-    }
+    started = perf_counter()
+    result = run(estimator.backend, steps, observe)
+    row["total"] = (perf_counter() - started) * 1000
+    if not result.hands:
+        raise BadBundleError("the model misses the demo frame's hand, so its times would mislead; train it for longer")
+    return row
+
+
+def _summary(rows: list[dict[str, float]]) -> dict[str, float]:
+    totals = [row["total"] for row in rows]
+    medians = {stage: median(row[stage] for row in rows) for stage in rows[0]}
+    return medians | {"total, mean": float(np.mean(totals)), "total, p99": float(np.percentile(totals, 99))}

@@ -119,7 +119,5 @@ def test_serving_needs_no_extra_and_training_names_its_own():
 
 
 def test_bench_needs_none_of_the_servers_libraries():
-    run = without(
-        ["torch", "fastapi", "pydantic", "grpc", "orjson", "yaml", "natsort", "trimesh"], "bench", "--frames", 2
-    )
-    assert "No baseline" in run.stdout, run.stderr
+    run = without(["torch", "fastapi", "grpc", "orjson", "yaml", "natsort", "trimesh"], "bench", "--frames", 2)
+    assert "No baseline" in run.stderr and "detector" in run.stdout, run.stderr

@@ -125,7 +125,7 @@ def test_a_corrupt_recording_is_refused(tmp_path, name):
     ("name", "count", "shape", "fx", "cx", "timestamp"),
     [
         ("realsense.bag", 2, (480, 640), 390.43, 331.39, 360.815),
-        ("azure_kinect.mkv", 1, (576, 640), 504.61, 332.78, 0.0),
+        ("azure_kinect.mkv", 1, (576, 640), 504.61, 332.78, 0.464),
         ("realsense_viewer_Depth.raw", 1, (480, 640), 600.86, 319.61, 1771194691.911),
     ],
 )

@@ -9,7 +9,6 @@ from handvox.hand.openxr import quaternions
 from handvox.hand.skeleton import FREE_ANGLES, HIGHEST_ANGLES, LOWEST_ANGLES
 from handvox.hand.skinning import skin
 from handvox.hand.template import template
-from handvox.pipeline.cubes import bone_lengths_m
 from handvox.pipeline.fit import fit_hand
 from handvox.pipeline.pose import Pose
 from handvox_models.synthesis.poses import closest_m, random_angles, random_build
@@ -29,7 +28,10 @@ def test_poses_keep_limits_and_bone_lengths_and_do_not_collide(seed):
     angles = random_angles(np.random.default_rng(seed))
     assert ((angles >= LOWEST_ANGLES) & (angles <= HIGHEST_ANGLES)).all()
     assert closest_m(PosedHand(angles).joints_m) > 0.012
-    lengths = [bone_lengths_m(PosedHand(each).joints_m).reshape(5, 4)[:, 1:] for each in (angles, 0 * angles)]
+    lengths = [
+        np.linalg.norm(np.diff(PosedHand(each).joints_m[1:].reshape(5, 4, 3), axis=1), axis=-1)
+        for each in (angles, 0 * angles)
+    ]
     np.testing.assert_allclose(*lengths, atol=1e-6)
 
 

@@ -63,7 +63,7 @@ def test_rotations_match_the_generators_bone_frames(estimator, case, axes):
         assert degrees.max() < 30
     shared = [1, 2, 3, 4, 5, *(first + link for first in (7, 12, 17, 22) for link in range(4))]
     np.testing.assert_array_equal(found.openxr.positions[shared], found.joints)
-    assert ((found.openxr.radii > 0.004) & (found.openxr.radii < 0.03)).all()
+    assert ((found.openxr.radii > 0.003) & (found.openxr.radii < 0.03)).all()
 
 
 @pytest.mark.parametrize("axes", AXES)

@@ -79,8 +79,8 @@ def test_gaps_stay_gaps_and_the_hand_is_back_at_once_with_its_id(estimator):
 
 def test_the_other_hand_in_the_same_place_is_another_hand(estimator):
     scene = staged((0, 0, 0.46))
-    results = follow(estimator, [scene] * 12 + [scene.mirrored()] * 6)
-    assert [hand.side for hand in results[-1].hands] == ["left"]
+    results = follow(estimator, [scene] * 12 + [scene.mirrored()] * 8)
+    assert [(hand.id, hand.side) for hand in results[-1].hands] == [(1, "left")]
 
 
 def test_a_clock_that_restarts_or_stalls_does_no_harm(estimator, depth, camera, hand):

@@ -30,9 +30,10 @@ KEY = "a secret/key"
 def half_sent_request(server):
     host, _, port = server.url.removeprefix("http://").partition(":")
     connection = socket.create_connection((host, int(port)), timeout=60)
-    connection.sendall(
-        f"POST /v1/estimate?{QUERY} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(PNG)}\r\n\r\n".encode() + PNG[:99]
-    )
+    headers = f"Host: x\r\nExpect: 100-continue\r\nContent-Length: {len(PNG)}"
+    connection.sendall(f"POST /v1/estimate?{QUERY} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+    assert connection.recv(99).startswith(b"HTTP/1.1 100")  # the server is now reading this body
+    connection.sendall(PNG[:99])
     return connection
 
 
@@ -127,7 +128,7 @@ def test_limits_refuse_at_once_and_recover(tmp_path, depth, camera):
         with pytest.raises(TooLargeError):
             client.estimate(depth / 1000, camera)
         with half_sent_request(server):
-            until(lambda: status() == 503)
+            assert status() == 503
             with pytest.raises(OverloadedError):
                 client.estimate(depth, camera)
         until(lambda: status() == 200)

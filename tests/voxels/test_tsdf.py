@@ -15,7 +15,8 @@ def plain_tsdf(depth, cube):
     """Equation 1, written plainly."""
     z, y, x = np.meshgrid(Z, Z, Z, indexing="ij")
     centres = cube.to_camera(np.stack([x, y, z], -1))
-    column, row = np.moveaxis(np.floor(depth.pinhole.project(centres) + 0.5).astype(int), -1, 0)
+    stride = tsdf.pixel_stride(depth.pinhole, cube)
+    column, row = np.moveaxis(np.floor(depth.pinhole.project(centres) / stride + 0.5).astype(int), -1, 0) * stride
     height, width = depth.values.shape
     inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
     reading = np.where(inside, depth.values[row.clip(0, height - 1), column.clip(0, width - 1)], 0)

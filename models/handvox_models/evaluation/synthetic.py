@@ -42,7 +42,7 @@ def _measure(estimator: HandEstimator, frame: Capture) -> Steps[dict[str, float]
         return scores
     seen = sightings[apart[:, 0].argmin()]
     hand, vertices_m = fit_hand(seen.pose, seen.is_right), truth.vertices_m()
-    surface = yield from estimate_shape(seen, hand, register=False)
+    surface = yield from estimate_shape(seen, hand, register=False, occupancy=True)
     registered = yield from estimate_shape(seen, hand, register=True)
     scores |= {
         "found_%": 100.0,
@@ -53,7 +53,7 @@ def _measure(estimator: HandEstimator, frame: Capture) -> Steps[dict[str, float]
         "surface_vertices_mm": _mean_mm(surface.vertices_m, vertices_m),
         "registered_vertices_mm": _mean_mm(registered.vertices_m, vertices_m),
     }
-    if seen.is_right == truth.is_right:
+    if seen.is_right == truth.is_right and surface.occupancy_logits is not None:
         inside, guessed = hand_occupancy(seen.pose.cube.from_camera(vertices_m)), surface.occupancy_logits > 0
         scores["occupancy_iou_%"] = 100 * (inside & guessed).sum() / max((inside | guessed).sum(), 1)
     return scores

@@ -14,17 +14,11 @@ from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import COLUMN_SUMS, GRID
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
-from handvox_models.networks.shape import CONTEXT_CHANNELS, occupancy_logits
+from handvox_models.networks.shape import CONTEXT_CHANNELS, SPANS, occupancy_grid
 
 
-def _shape(nets: MeshNets, columns: Tensor, joints: Tensor, posed: Tensor) -> tuple[Tensor, ...]:
-    out = nets.shape(columns, joints, posed)
-    return (
-        out.surface,
-        occupancy_logits(out.spans, cell_centres(SHAPE_GRID).to(columns.device)),
-        out.context,
-        out.front_z,
-    )
+def _occupancy(_: MeshNets, spans: Tensor) -> tuple[Tensor, ...]:
+    return (occupancy_grid(spans, cell_centres(SHAPE_GRID).to(spans.device)),)
 
 
 def _register(nets: MeshNets, surface: Tensor, *volumes: Tensor) -> tuple[Tensor, ...]:
@@ -42,7 +36,7 @@ class Graph:
 _COLUMNS, _MESH = (COLUMN_SUMS, GRID, GRID), (template().hand_vertex_count, 3)
 _SHAPED = {
     "surface": _MESH,
-    "occupancy": (SHAPE_GRID,) * 3,
+    "spans": (3 * SPANS, SHAPE_GRID, SHAPE_GRID),
     "context": (CONTEXT_CHANNELS, SHAPE_GRID // 2, SHAPE_GRID // 2),
     "front_z": (1, GRID, GRID),
 }
@@ -54,7 +48,13 @@ GRAPHS = {
         ("joints", "log_errors", "palm", "angles", "logits"),
         lambda net, *x: tuple(net(*x)[:5]),
     ),
-    "shape": Graph("mesh", {"columns": _COLUMNS, "joints": (JOINT_COUNT, 3), "posed": _MESH}, tuple(_SHAPED), _shape),
+    "shape": Graph(
+        "mesh",
+        {"columns": _COLUMNS, "joints": (JOINT_COUNT, 3), "posed": _MESH},
+        tuple(_SHAPED),
+        lambda nets, *x: tuple(nets.shape(*x)),
+    ),
+    "occupancy": Graph("mesh", {"spans": _SHAPED["spans"]}, ("logits",), _occupancy),
     "register": Graph("mesh", _SHAPED, ("vertices",), _register),
 }
 

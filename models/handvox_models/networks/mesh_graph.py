@@ -25,7 +25,7 @@ class MeshGraph(nn.Module):
     corners: Tensor  # (3, nodes): a triangle around each node, for its normal
     neighbours: Tensor  # (NEIGHBOURS, nodes)
     carriers: Tensor  # (_CARRIERS, V)
-    shares: Tensor  # (_CARRIERS, V, 1)
+    shares: Tensor  # (_CARRIERS, V, 3): repeated, since broadcasting over three values is slow
 
     def __init__(self, nodes: int) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class MeshGraph(nn.Module):
             "corners": faces[[np.argmax(areas * (faces == i).any(1)) for i in ids]].T.astype(np.int64),
             "neighbours": distances[:, ids].argsort(0)[:NEIGHBOURS],
             "carriers": carriers[:-1],
-            "shares": (shares / shares.sum(0))[..., None].astype(np.float32),
+            "shares": (shares / shares.sum(0))[..., None].repeat(3, -1).astype(np.float32),
         }
         for name, table in tables.items():
             self.register_buffer(name, torch.from_numpy(np.ascontiguousarray(table)))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox_models.networks.mesh_graph import MeshGraph, gather
-from handvox_models.networks.shape import CONTEXT_CHANNELS
+from handvox_models.networks.shape import CONTEXT_CHANNELS, occupancy_logits
 
 _PROBE = 0.035  # how far inside and outside each node the volumes are read: about 4 mm
 _MOVE_UNIT = 0.02
@@ -39,16 +39,18 @@ class Registration(nn.Module):
         nn.init.zeros_(self.move.weight)
         nn.init.zeros_(self.move.bias)
 
-    def forward(self, surface: Tensor, occupancy: Tensor, context: Tensor, front_z: Tensor) -> list[Tensor]:
-        """The nodes' moves (N, nodes, 3) after each cycle of equation 7. `occupancy` holds logits (N, z, y, x)."""
+    def forward(self, surface: Tensor, spans: Tensor, context: Tensor, front_z: Tensor) -> list[Tensor]:
+        """The nodes' moves (N, nodes, 3) after each cycle of equation 7."""
         start, normals = gather(surface, self.graph.vertex_ids), self.graph.normals(surface)
         probes = torch.stack([start - _PROBE * normals, start, start + _PROBE * normals], 1)
         moves, x, cycles = torch.zeros_like(start), self.identity, []
         for _ in range(self.cycles):
             at = probes + moves.detach()[:, None]
-            inside = functional.grid_sample(occupancy[:, None], at[:, None], align_corners=False)[:, 0, 0].sigmoid()
-            seen_z = functional.grid_sample(front_z, at[..., :2], "nearest", "border", align_corners=False)[:, 0]
-            around = functional.grid_sample(context, at[:, 1:2, :, :2], align_corners=False)[:, :, 0]
+            across = at[..., :2]
+            columns = functional.grid_sample(spans, across, padding_mode="border", align_corners=False)
+            inside = occupancy_logits(columns, at[:, None, ..., 2]).sigmoid()
+            seen_z = functional.grid_sample(front_z, across, "nearest", "border", align_corners=False)[:, 0]
+            around = functional.grid_sample(context, across[:, 1:2], align_corners=False)[:, :, 0]
             readings = torch.cat([inside * 2 - 1, ((seen_z - at[..., 2]) * 8).clamp(-1.5, 1.5), around], 1)
             x = x + self.read(torch.cat([readings.transpose(1, 2), normals, at[:, 1]], -1))
             for block in self.blocks:

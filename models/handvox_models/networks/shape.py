@@ -9,30 +9,36 @@ from torch.nn import functional
 from handvox.hand.skeleton import BONE_COUNT, JOINT_COUNT
 from handvox.hand.template import template
 from handvox.voxels.occupancy import SHAPE_GRID
+from handvox.voxels.tsdf import GRID
 from handvox_models.networks.columns import COLUMN_FEATURES, ColumnFeatures
 from handvox_models.networks.layers import Up, cell_centres, conv, down
 
 CONTEXT_CHANNELS = 12
 _CELLS = SHAPE_GRID // 2
-_SPANS = 2  # stretches of hand that one column can hold
+SPANS = 2  # stretches of hand that one column can hold
 
 
 class ShapeOutput(NamedTuple):
-    spans: Tensor  # (N, spans, 3, 64 x 64): each span's logit, as the coefficients of a quadratic in z
     surface: Tensor  # (N, V, 3) cube coordinates
+    spans: Tensor  # (N, 3 x spans, 64, 64): the occupancy, as the coefficients of each span's logit, a quadratic in z
     context: Tensor  # (N, 12, 32, 32): features for the registration to sample
     front_z: Tensor  # (N, 1, 88, 88)
 
 
 def occupancy_logits(spans: Tensor, z: Tensor) -> Tensor:
-    """Equation 2, before the sigmoid, at the layers `z`: (N, z, y, x)."""
-    with torch.autocast(spans.device.type, enabled=False):
-        powers = torch.stack([torch.ones_like(z), z, z * z], 1)
-        return torch.maximum(powers @ spans[:, 0], powers @ spans[:, 1]).view(-1, len(z), SHAPE_GRID, SHAPE_GRID)
+    """Equation 2, before the sigmoid, from columns of `spans` (N, 6, ...) at depths `z` that broadcast with them."""
+    constant, linear, square = spans.chunk(3, 1)
+    return (constant + z * (linear + z * square)).amax(1)
+
+
+def occupancy_grid(spans: Tensor, z: Tensor) -> Tensor:
+    """The logits of whole layers at depths `z`: (N, z, y, x)."""
+    return occupancy_logits(spans[:, :, None], z.view(-1, 1, 1))
 
 
 class ShapeNet(nn.Module):
     cells: Tensor
+    nearest: Tensor
     weights: Tensor
 
     def __init__(self, widths: list[int]) -> None:
@@ -43,19 +49,20 @@ class ShapeNet(nn.Module):
         self.middle, self.coarse = down(fine, middle, 0), down(middle, coarse, 1)
         self.up_middle = Up(coarse, middle, conv(middle, middle))
         self.up_fine = Up(middle, fine, conv(fine, fine))
-        self.span_head = nn.Conv2d(fine, 4 * 3 * _SPANS, 1)
+        self.span_head = nn.Conv2d(fine, 4 * 3 * SPANS, 1)
         self.context_head = nn.Conv2d(fine, CONTEXT_CHANNELS, 1)
         self.surface_head = nn.Sequential(
             conv(coarse, 32, stride=2), nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, BONE_COUNT * 3)
         )
         rest = template()
         self.register_buffer("cells", cell_centres(_CELLS), persistent=False)
+        self.register_buffer("nearest", ((cell_centres(SHAPE_GRID) + 1) * GRID / 2).long(), persistent=False)
         self.register_buffer("weights", torch.tensor(rest.weights[: rest.hand_vertex_count]), persistent=False)
 
     def forward(self, columns: Tensor, joints: Tensor, posed: Tensor) -> ShapeOutput:
         """`joints` (N, 21, 3) and the template `posed` on them (N, V, 3) are in cube coordinates."""
         features = self.features(columns)
-        resampled = functional.interpolate(features, SHAPE_GRID, mode="nearest-exact")
+        resampled = features.index_select(2, self.nearest).index_select(3, self.nearest)
         bumps = torch.exp((joints[..., :2, None] - self.cells).square() * -60)
         heatmaps = bumps[:, :, 1, :, None] * bumps[:, :, 0, None, :]
         stacked = torch.cat([self.stem(resampled), heatmaps, heatmaps * (joints[..., 2, None, None] * 2)], 1)
@@ -64,13 +71,13 @@ class ShapeNet(nn.Module):
         coarse = self.coarse(middle)
         fine = self.up_fine(self.up_middle(coarse, middle), fine)
         bone_moves = self.surface_head(coarse).float().view(-1, BONE_COUNT, 3) * 0.02
-        raw = functional.pixel_shuffle(self.span_head(fine).float(), 2).reshape(-1, 3, _SPANS, SHAPE_GRID**2)
+        raw = functional.pixel_shuffle(self.span_head(fine).float(), 2).chunk(3, 1)
 
         # A span is the quadratic: peak - sharpness x (z - middle)^2. The first starts at the seen surface.
-        seen_z = resampled[:, :1].flatten(2).clamp(-0.8, 0.8)
-        middle_z = raw[:, 0] * 0.15 + torch.cat([seen_z + 0.08, 0 * seen_z], 1)
-        peak, sharpness = raw[:, 1] * 3 - 3, torch.exp(raw[:, 2].clamp(-3, 3) + 5)
-        spans = torch.stack([peak - sharpness * middle_z * middle_z, 2 * sharpness * middle_z, -sharpness], 2)
+        seen_z = resampled[:, :1].clamp(-0.8, 0.8)
+        middle_z = raw[0] * 0.15 + torch.cat([seen_z + 0.08, 0 * seen_z], 1)
+        peak, sharpness = raw[1] * 3 - 3, torch.exp(raw[2].clamp(-3, 3) + 5)
+        spans = torch.cat([peak - sharpness * middle_z * middle_z, 2 * sharpness * middle_z, -sharpness], 1)
         with torch.autocast(columns.device.type, enabled=False):
             surface = posed + self.weights @ bone_moves
-        return ShapeOutput(spans, surface, self.context_head(fine).float(), features[:, :1])
+        return ShapeOutput(surface, spans, self.context_head(fine).float(), features[:, :1])

@@ -10,7 +10,7 @@ from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.mesh_graph import gather
 from handvox_models.networks.pose import CELLS, PoseNet
-from handvox_models.networks.shape import occupancy_logits
+from handvox_models.networks.shape import occupancy_grid
 
 Batch = dict[str, Tensor]
 Figures = dict[str, Tensor]
@@ -73,10 +73,10 @@ def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     z = cell_centres(SHAPE_GRID).to(truth.device)
     layers = slice(int(torch.randint(4, ())), None, 4)
     entropy = functional.binary_cross_entropy_with_logits(
-        occupancy_logits(out.spans, z[layers]).clamp(min=-40), batch["occupancy"][:, layers].float()
+        occupancy_grid(out.spans, z[layers].contiguous()).clamp(min=-40), batch["occupancy"][:, layers].float()
     )
     surface = out.surface.detach()
-    cycles = nets.registration(surface, occupancy_logits(out.spans.detach(), z), out.context, out.front_z)
+    cycles = nets.registration(surface, out.spans.detach(), out.context, out.front_z)
     meshes = {"posed": batch["posed"], "surface": out.surface}
     meshes |= {f"cycle_{i + 1}": surface + graph.to_vertices(moves) for i, moves in enumerate(cycles)}
     errors = {name: _distance(mesh, truth).mean(1) for name, mesh in meshes.items()}

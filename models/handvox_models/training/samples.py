@@ -39,14 +39,14 @@ _NOT_A_HAND_M = 0.11  # a cube whose centre is this far from every hand's holds 
 
 def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 1000) -> Iterator[_Item]:
     """Draw each item about `uses` times, far apart: a render costs more than a new view of it."""
-    pool = [make() for _ in range(16)]
+    pool: list[_Item] = []
+    while len(pool) < pool_size:
+        pool.append(make())
+        yield pool[-1]
     while True:
-        if len(pool) < pool_size:
-            pool.append(make())
-        else:
-            pool[rng.integers(pool_size)] = make()
+        pool[rng.integers(pool_size)] = make()
         for _ in range(uses):
-            yield pool[rng.integers(len(pool))]
+            yield pool[rng.integers(pool_size)]
 
 
 def _crop(rng: Generator, scene: Scene, centre_m: Floats) -> Capture:

@@ -41,7 +41,7 @@ STAGES = {
     ),
     "mesh": Stage(
         MeshNets,
-        {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 48, "blocks": 2, "cycles": 2}},
+        {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 64, "blocks": 1, "cycles": 2}},
         mesh_samples,
         mesh_loss,
         16,

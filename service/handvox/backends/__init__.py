@@ -24,8 +24,8 @@ def load_backend(name: str, bundle: Bundle, threads: int | None = None) -> Backe
     """`threads` work on each frame. The networks are too small to gain from more than four."""
     if name in _NOT_BUILT:
         raise UnavailableError(f"this release has no {name} backend; use --backend cpu")
-    if name not in ("auto", "cpu"):
-        raise BadOptionError(f"backend must be auto or cpu, not {name!r}")
+    if name not in ("auto", "cpu", "cpu-fp32"):
+        raise BadOptionError(f"backend must be auto, cpu or cpu-fp32, not {name!r}")
     if name == "auto":
         logging.getLogger("handvox").info("backend auto chose cpu")
-    return CpuBackend(bundle, threads or min(usable_cores(), 4))
+    return CpuBackend(bundle, threads or min(usable_cores(), 4), quantized=name != "cpu-fp32")

@@ -1,5 +1,7 @@
 """`handvox serve`."""
 
+import gc
+
 from handvox.cli.flags import expanded
 from handvox.server.settings import Settings
 
@@ -7,6 +9,7 @@ from handvox.server.settings import Settings
 @expanded("settings", environment=True)
 def serve(settings: Settings) -> None:
     """Serve REST, WebSocket, gRPC and the viewer."""
+    gc.disable()  # collecting while modules load frees nothing, and takes a fifth of the time to be ready
     from handvox.server import main
 
     main.serve(settings)

@@ -28,6 +28,7 @@ _CHANNEL_OPTIONS = {
     "grpc.max_reconnect_backoff_ms": 500,
     "grpc.keepalive_time_ms": 5_000,
     "grpc.keepalive_timeout_ms": 5_000,
+    **proto.LARGE_MESSAGE_OPTIONS,
     "grpc.enable_retries": 0,  # which would keep a copy of each frame
     "grpc.use_local_subchannel_pool": 1,
 }

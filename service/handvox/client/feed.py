@@ -4,12 +4,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from handvox.arrays import Array
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame
+from handvox.frames.frame import Frame, check_bytes
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
@@ -19,36 +19,35 @@ _MOST_IN_FLIGHT = 2
 @dataclass(frozen=True, eq=False)
 class Outgoing:
     number: int
-    source: str | None
+    frame: Frame
     camera: Camera
-    request: pb.TrackRequest
 
 
 class Feed:
     """Reads `frames` on a thread of its own. A live source never waits: its newest frame replaces an unsent one."""
 
     def __init__(self, frames: Iterable[Array | Frame], camera: Camera | None, live: bool, compress: bool) -> None:
-        self._live, self._changed = live, threading.Condition()
+        self._live, self._compress, self._changed = live, compress, threading.Condition()
         self._unsent: deque[Outgoing] = deque()
         self._in_flight: dict[int, Outgoing] = {}
         self._connection, self._ended, self._closed = 0, False, False
+        self._resume_at = 0.0
         self.failure: Exception | None = None  # what `frames` raised
-        threading.Thread(target=self._read, args=(frames, camera, compress), daemon=True).start()
+        threading.Thread(target=self._read, args=(frames, camera), daemon=True).start()
 
-    def _read(self, frames: Iterable[Array | Frame], given: Camera | None, compress: bool) -> None:
+    def _read(self, frames: Iterable[Array | Frame], given: Camera | None) -> None:
         try:
             for number, frame in enumerate(map(Frame.of, frames)):
-                camera, request = given or frame.camera, pb.TrackRequest()
+                camera = given or frame.camera
                 if camera is None:
                     raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
-                proto.fill_frame(request.frame, frame, compress)  # copies, since sensors reuse their buffers
-                request.frame.number = number
-                if self._live and frame.timestamp is None:
-                    request.frame.timestamp = time.monotonic()
+                check_bytes(frame.depth.nbytes)
+                timestamp = time.monotonic() if self._live and frame.timestamp is None else frame.timestamp
+                own = replace(frame, depth=frame.depth.copy(), timestamp=timestamp)  # sensors reuse their buffers
                 with self._changed:
                     if self._live:
                         self._unsent.clear()
-                    self._unsent.append(Outgoing(number, frame.source, camera, request))
+                    self._unsent.append(Outgoing(number, own, camera))
                     self._changed.notify_all()
                     self._changed.wait_for(lambda: self._live or self._closed or not self._unsent)
                     if self._closed:
@@ -76,10 +75,14 @@ class Feed:
             return self._closed or self._connection != connection or (self._ended and not self._unsent)
 
         while True:
+            if (rest_s := self._resume_at - time.monotonic()) > 0:
+                time.sleep(rest_s)
             with self._changed:
                 self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < _MOST_IN_FLIGHT))
                 if is_over():
                     return
+                if self._resume_at > time.monotonic():
+                    continue
                 outgoing = self._unsent.popleft()
                 self._in_flight[outgoing.number] = outgoing
                 self._changed.notify_all()
@@ -88,7 +91,13 @@ class Feed:
                 settings.CopyFrom(opening)
                 proto.fill(settings.camera, camera)
                 yield settings
-            yield outgoing.request
+            request = pb.TrackRequest(frame=pb.Frame(number=outgoing.number))
+            proto.fill_frame(request.frame, outgoing.frame, self._compress)
+            yield request
+
+    def pause(self, seconds: float) -> None:
+        """Send no live frame for this long."""
+        self._resume_at = time.monotonic() + seconds * self._live
 
     def settle(self, number: int) -> Outgoing | None:
         """Note that a frame was answered or passed over, which makes room for another."""

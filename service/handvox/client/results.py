@@ -77,6 +77,7 @@ class Results(Iterator[Result]):
                 if self._feed.failure:
                     raise self._feed.failure
             elif response.HasField("result"):
+                self._feed.pause(response.pause)
                 return self._read(response.result)
             else:
                 self._feed.settle(response.passed_over)
@@ -89,4 +90,4 @@ class Results(Iterator[Result]):
         for hand in message.hands:
             hand.id += self._first_id
             self._next_id = max(self._next_id, hand.id + 1)
-        return replace(proto.read(Result, message), source=sent.source if sent else None)
+        return replace(proto.read(Result, message), source=sent.frame.source if sent else None)

@@ -96,7 +96,7 @@ def _undistorted(intrinsics: Floats, coefficients: Floats, width: int, height: i
         x = y = np.nan
         for column in range(width):
             seen_x, seen_y = (column - intrinsics[2]) / intrinsics[0], (row - intrinsics[3]) / intrinsics[1]
-            if not np.isfinite(x + y):
+            if np.isnan(x):
                 x, y = seen_x, seen_y
             for _ in range(40):
                 r2 = x * x + y * y
@@ -149,7 +149,7 @@ def _sources(rays: Floats, xs: Floats, ys: Floats) -> Integers:
             lost = column == -1 and row == -1
             column, row = _find(rays, x, y, width / 2 if lost else column, height / 2 if lost else row)
             inside = -0.5 < column < width - 0.5 and -0.5 < row < height - 0.5
-            if inside and np.isfinite(rays[int(row + 0.5), int(column + 0.5), 0]):
+            if inside and not np.isnan(rays[int(row + 0.5), int(column + 0.5), 0]):
                 sources[i, j] = int(row + 0.5) * width + int(column + 0.5)
     return sources
 

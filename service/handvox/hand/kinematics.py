@@ -1,8 +1,25 @@
 """Forward kinematics, and the Gauss-Newton steps that invert it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from handvox.arrays import Floats, Integers, kernel
+
+# A fit's parameters are the palm's turn (3) and shift (3), the log of the size, the shape components, and then
+# the angles and log lengths to which the skeleton gives a column.
+SIZE, FIRST_SHAPE = 6, 7
+
+
+class Skeleton(NamedTuple):
+    points: Floats
+    shape_points: Floats
+    bone_axes: Floats
+    neutral_axes: Floats
+    point_bones: Integers
+    joint_points: Integers
+    angle_columns: Integers  # (B, 3); -1 where an angle is fixed
+    length_columns: Integers  # (B,)
 
 
 @kernel
@@ -84,21 +101,10 @@ def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: f
 
 
 @kernel
-def point_jacobians(
-    points: Floats,
-    point_bones: Integers,
-    transforms: Floats,
-    hinges: Floats,
-    shape_points: Floats,
-    angle_columns: Integers,
-    length_columns: Integers,
-    columns: int,
-) -> Floats:
-    """How each point moves with each parameter: (P, 3, columns), in the palm's axes.
-
-    The columns are the palm's turn (3) and shift (3), the log of the size, the shape components, and then the
-    angles and log lengths to which `angle_columns` (B, 3) and `length_columns` (B,) give a column.
-    """
+def _point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton, columns: int) -> Floats:
+    """How each point moves with each parameter: (P, 3, columns), in the palm's axes."""
+    point_bones, shape_points = skeleton.point_bones, skeleton.shape_points
+    angle_columns, length_columns = skeleton.angle_columns, skeleton.length_columns
     out = np.zeros((len(points), 3, columns))
     for i in range(3):
         out[0, i, 3 + i] = 1
@@ -114,13 +120,13 @@ def point_jacobians(
         )
         for i in range(3):
             _add_swing(own, i, hinges[0, (i + 1) % 3], x, y, z)
-            own[i, 6] = points[point, i]
+            own[i, SIZE] = points[point, i]
             if length_columns[head] >= 0:
                 own[i, length_columns[head]] += points[point, i] - points[head, i]
             for component in range(len(shape_points)):
                 for j in range(3):
                     change = shape_points[component, point, j] - shape_points[component, head, j]
-                    own[i, 7 + component] += transforms[head, i, j] * change
+                    own[i, FIRST_SHAPE + component] += transforms[head, i, j] * change
         bone = head
         while bone > 0:
             for angle in range(3):
@@ -131,7 +137,7 @@ def point_jacobians(
 
 
 @kernel
-def gauss_newton_step(jacobians: Floats, misses: Floats, weights: Floats, pulls: Floats, stiffness: Floats) -> Floats:
+def _gauss_newton_step(jacobians: Floats, misses: Floats, weights: Floats, pulls: Floats, stiffness: Floats) -> Floats:
     """The step that best closes `misses` (R,), by `jacobians` (R, columns), while springs pull each parameter."""
     columns = len(pulls)
     matrix, step = np.zeros((columns, columns)), pulls * stiffness
@@ -150,9 +156,57 @@ def gauss_newton_step(jacobians: Floats, misses: Floats, weights: Floats, pulls:
 
 
 @kernel
-def turned(axes: Floats, turn: Floats) -> Floats:
-    """`axes` after a small turn about each of its own three columns."""
-    out = axes.copy()
-    for i in range(3):
-        _turn(out, (i + 1) % 3, (i + 2) % 3, turn[i])
-    return out
+def _unpack(parameters: Floats, skeleton: Skeleton) -> tuple[Floats, Floats, Floats]:
+    """The angles, scales and shaped rest points that the parameters stand for."""
+    rest, bones = skeleton.points.copy(), len(skeleton.length_columns)
+    angles, scales = np.zeros((bones, 3)), np.full((bones, 3), np.exp(parameters[SIZE]))
+    for bone in range(bones):
+        for angle in range(3):
+            if skeleton.angle_columns[bone, angle] >= 0:
+                angles[bone, angle] = parameters[skeleton.angle_columns[bone, angle]]
+        if skeleton.length_columns[bone] >= 0:
+            scales[bone, 1] *= np.exp(parameters[skeleton.length_columns[bone]])
+    for component in range(len(skeleton.shape_points)):
+        for point in range(len(rest)):
+            for i in range(3):
+                rest[point, i] += parameters[FIRST_SHAPE + component] * skeleton.shape_points[component, point, i]
+    return angles, scales, rest
+
+
+@kernel
+def fit_joints(
+    skeleton: Skeleton, joints: Floats, errors: Floats, palm_axes: Floats, start: Floats, bounds: Floats, steps: int
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """The angles, palm axes, wrist, scales and parameters that put the skeleton's joints on `joints` (J, 3).
+
+    `errors` (J,) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
+    lowest value, its highest, and its standard deviation around `start`.
+    """
+    columns, axes, wrist = len(start), palm_axes.copy(), joints[0].copy()
+    parameters, step, pulls, stiffness = start.copy(), np.zeros(columns), np.empty(columns), np.empty(columns)
+    slopes, misses, weights = np.empty((joints.size, columns)), np.empty(joints.size), np.empty(joints.size)
+    while True:
+        for column in range(SIZE, columns):
+            parameters[column] = min(max(parameters[column] + step[column], bounds[0, column]), bounds[1, column])
+        angles, scales, rest = _unpack(parameters, skeleton)
+        if steps == 0:
+            return angles, axes, wrist, scales, parameters
+        points, _, transforms, hinges = pose_bones(
+            rest, skeleton.point_bones, skeleton.bone_axes, skeleton.neutral_axes, angles, scales
+        )
+        jacobians = _point_jacobians(points, transforms, hinges, skeleton, columns)
+        for joint, point in enumerate(skeleton.joint_points):
+            for i in range(3):
+                row = 3 * joint + i
+                misses[row], weights[row] = -points[point, i], errors[joint] ** -2
+                for j in range(3):
+                    misses[row] += (joints[joint, j] - wrist[j]) * axes[j, i]
+                for column in range(columns):
+                    slopes[row, column] = jacobians[point, i, column]
+        for column in range(columns):
+            pulls[column], stiffness[column] = start[column] - parameters[column], bounds[2, column] ** -2
+        step, steps = _gauss_newton_step(slopes, misses, weights, pulls, stiffness), steps - 1
+        for i in range(3):
+            wrist[i] += axes[i, 0] * step[3] + axes[i, 1] * step[4] + axes[i, 2] * step[5]
+        for i in range(3):
+            _turn(axes, (i + 1) % 3, (i + 2) % 3, step[i])

@@ -1,30 +1,30 @@
 """Where the pose network looks: first around a proposed centre, then squarely at the hand that it found there."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
-from handvox.arrays import Floats
+from handvox.arrays import Floats, centre_of
 from handvox.hand.skeleton import JOINT_PARENTS, JOINT_POINTS
 from handvox.hand.template import template
 from handvox.voxels.cube import Cube
 
+_BONES = list(enumerate(JOINT_PARENTS.tolist()))[1:]
 
-def bone_lengths_m(joints_m: Floats) -> Floats:
-    bones = joints_m[1:] - joints_m[JOINT_PARENTS[1:]]
-    lengths: Floats = np.sqrt((bones * bones).sum(1))
-    return lengths
+
+def _skeleton_length_m(joints_m: Floats) -> float:
+    joints = joints_m.tolist()
+    return sum(math.dist(joints[joint], joints[parent]) for joint, parent in _BONES)
 
 
 @cache
 def _template_length_m() -> float:
-    return float(bone_lengths_m(template().points[JOINT_POINTS]).sum())
+    return _skeleton_length_m(template().points[JOINT_POINTS])
 
 
 def hand_size(joints_m: Floats) -> float:
     """A hand's size, as a multiple of the template's."""
-    return float(bone_lengths_m(joints_m).sum()) / _template_length_m()
+    return _skeleton_length_m(joints_m) / _template_length_m()
 
 
 @dataclass(frozen=True)
@@ -41,4 +41,4 @@ class Cubes:
     def aligned(self, joints_m: Floats, is_right: bool) -> Cube:
         """The cube in which this hand is centred, upright, of a standard size, and a right hand."""
         size_m = self.aligned_m * min(max(hand_size(joints_m), 0.65), 1.2)
-        return Cube.facing(joints_m.mean(0), size_m, down=joints_m[0] - joints_m[9], mirrored=not is_right)
+        return Cube.facing(centre_of(joints_m), size_m, down=joints_m[0] - joints_m[9], mirrored=not is_right)

@@ -7,6 +7,7 @@ import numpy as np
 
 from handvox.arrays import Floats, unit
 from handvox.frames.view import View
+from handvox.geometry import transformed
 from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions, xr_radii_m
 from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
 from handvox.options import Options
@@ -39,12 +40,14 @@ def measure(view: View, seen: Sighting, options: Options) -> Steps[tuple[Geometr
     hand = fit_hand(seen.pose, seen.is_right)
     vertices_m = occupancy = None
     if options.mesh or options.occupancy:
-        shape = yield from estimate_shape(seen, hand, register=options.mesh and options.registration == "gcn")
+        shape = yield from estimate_shape(
+            seen, hand, register=options.mesh and options.registration == "gcn", occupancy=options.occupancy
+        )
         if options.mesh:
-            vertices_m = shape.vertices_m @ view.to_space.T + view.origin_m
-        if options.occupancy:
+            vertices_m = transformed(shape.vertices_m, view.to_space, view.origin_m)
+        if shape.occupancy_logits is not None:
             occupancy = _occupancy(view, seen, shape.occupancy_logits, AXIS_SIGNS[options.axes])
-    points_m = hand.points_m @ view.to_space.T + view.origin_m
+    points_m = transformed(hand.points_m, view.to_space, view.origin_m)
     return Geometry(points_m, view.to_space @ hand.bone_axes, vertices_m), occupancy
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Floats, axes_from
+from handvox.arrays import Floats, axes_from, centre_of
 from handvox.voxels.cube import Cube
 
 
@@ -36,8 +36,7 @@ class Pose:
 
     @property
     def centre_m(self) -> Floats:
-        centre_m: Floats = self.joints_m.mean(0)
-        return centre_m
+        return centre_of(self.joints_m)
 
     def palm_axes(self, is_right: bool) -> Floats:
         return axes_from(self.palm[0], self.palm[1]) * (1 if is_right else -1, 1, 1)

@@ -14,10 +14,10 @@ from handvox.pipeline.steps import Steps
 @dataclass(frozen=True, eq=False)
 class Shape:
     vertices_m: Floats  # (V, 3) in the camera's space
-    occupancy_logits: Floats  # (z, y, x) across the sighting's cube
+    occupancy_logits: Floats | None  # (z, y, x) across the sighting's cube
 
 
-def estimate_shape(seen: Sighting, hand: PosedHand, *, register: bool) -> Steps[Shape]:
+def estimate_shape(seen: Sighting, hand: PosedHand, *, register: bool, occupancy: bool = False) -> Steps[Shape]:
     """The aligned cube shows every hand as a right hand, which mirrors left hands in and out."""
     cube = seen.pose.cube
     in_cube = replace(
@@ -26,4 +26,6 @@ def estimate_shape(seen: Sighting, hand: PosedHand, *, register: bool) -> Steps[
     inputs = {"columns": seen.columns, "joints": in_cube.joints_m.astype(np.float32), "posed": in_cube.vertices_m()}
     shaped = yield Run("shape", inputs)
     vertices = (yield Run("register", shaped))["vertices"] if register else shaped["surface"]
-    return Shape(cube.to_camera(vertices), shaped["occupancy"])
+    # Registration reads the occupancy only at its nodes, so the whole grid is filled only on request.
+    logits = (yield Run("occupancy", {"spans": shaped["spans"]}))["logits"] if occupancy else None
+    return Shape(cube.to_camera(vertices), logits)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handvox.arrays import Floats
+from handvox.arrays import Floats, centre_of
 from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.frames.view import View
 from handvox.hand.skeleton import JOINT_POINTS
@@ -18,12 +18,12 @@ from handvox.pipeline.steps import Steps
 from handvox.result import Hand
 
 _MOST_HANDS = 2
-_SEARCH_EVERY_S = 0.25  # for a second hand
+_SEARCH_EVERY = 8  # frames, for a second hand
 _REMEMBERED_S = 1.5
 _BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
 _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
-_MOST_SIDE_EVIDENCE, _WRONG_SIDE = 30.0, -6.0
-_PALM = [0, 5, 9, 13, 17]
+_MOST_SIDE_EVIDENCE, _WRONG_SIDE = 12.0, -3.0
+_PALM = np.array([0, 5, 9, 13, 17])
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ class _Track:
         else:
             geometry = self.smoother(geometry, float(seen.pose.errors_m.mean()), self.unseen_s)
         joints_m = geometry.points_m[JOINT_POINTS]
-        moved_m = (joints_m[_PALM] - self.joints_m[_PALM]).mean(0)
+        moved_m = centre_of((joints_m - self.joints_m)[_PALM])
         self.velocity = np.zeros(3) if broken else 0.4 * self.velocity + 0.6 * moved_m / self.unseen_s
         self.side_evidence = min(self.side_evidence + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
         self.joints_m, self.unseen_s = joints_m, 0.0
@@ -63,7 +63,7 @@ class Tracks:
         self._lost: list[_Track] = []
         self._next_id = 0
         self._timestamp: float | None = None
-        self._since_search_s = 0.0
+        self._since_search = 0
 
     def update(self, view: View, timestamp: float | None, options: Options, smooth: bool) -> Steps[list[Hand]]:
         self._tick(timestamp)
@@ -79,8 +79,8 @@ class Tracks:
 
         room = (_MOST_HANDS if options.box is None else 1) - len(sightings)
         recently_lost = any(track.unseen_s < _BROKEN_AFTER_S for track in self._lost)
-        if room > 0 and (not sightings or recently_lost or self._since_search_s >= _SEARCH_EVERY_S):
-            self._since_search_s = 0.0
+        if room > 0 and (not sightings or recently_lost or self._since_search >= _SEARCH_EVERY):
+            self._since_search = 0
             box, known = view.box(options.box), list(sightings.values())
             for seen in (yield from find_hands(view.depth, self._cubes, shown_side(view, options), box, known))[:room]:
                 track, seen = yield from self._identify(view, seen)
@@ -104,24 +104,19 @@ class Tracks:
             # A clock that runs backward has been restarted, as when a clip loops.
             seconds = max(timestamp - self._timestamp, 1e-4) if timestamp > self._timestamp else 2 * _BROKEN_AFTER_S
         self._timestamp = timestamp
-        self._since_search_s += seconds
+        self._since_search += 1
         for track in (*self._following, *self._lost):
             track.unseen_s += seconds
 
     def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
         expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
-        if expected_m[:, 2].mean() < 0.05:
-            return None
-        if told_side is None and track.side_evidence < _WRONG_SIDE:
+        wrong_side = track.side_evidence < _WRONG_SIDE if told_side is None else told_side != track.is_right
+        if wrong_side or expected_m[9, 2] < 0.05:
             track.side_evidence = 0
-            is_right = not track.is_right
-        else:
-            is_right = track.is_right if told_side is None else told_side
-        if is_right != track.is_right:
-            track.is_right, track.smoother = is_right, None
-        seen = yield from look_at(view.depth, self._cubes, expected_m, is_right)
+            return None  # the search that follows reads its side afresh
+        seen = yield from look_at(view.depth, self._cubes, expected_m, track.is_right)
         if seen.is_hand and seen.is_off_centre:
-            seen = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, is_right)
+            seen = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, track.is_right)
         return seen if seen.is_hand else None
 
     def _identify(self, view: View, seen: Sighting) -> Steps[tuple[_Track, Sighting]]:
@@ -134,7 +129,9 @@ class Tracks:
             if track.is_right == seen.is_right and apart_m(track) < _REACH_M + _REACH_M_S * track.unseen_s:
                 self._lost.remove(track)
                 return track, seen
-            if apart_m(track) < _REACH_M and track.unseen_s < _BROKEN_AFTER_S:  # one frame's side counts for less
+            if (
+                track.side_evidence > 0 and apart_m(track) < _REACH_M and track.unseen_s < _BROKEN_AFTER_S
+            ):  # one frame's side counts for less
                 again = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, track.is_right)
                 if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:
                     self._lost.remove(track)

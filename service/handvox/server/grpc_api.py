@@ -60,6 +60,7 @@ class _Servicer:
                 response.passed_over = message
             else:
                 proto.fill(response.result, message)
+                response.pause = self._service.scheduler.book_turn(self._service.streams)
             try:
                 await context.write(response)
             except grpc.aio.InternalError as error:
@@ -94,6 +95,7 @@ class GrpcServer:
         options = {
             "grpc.max_receive_message_length": settings.max_body_bytes + _ENVELOPE_BYTES,
             "grpc.so_reuseport": 0,  # or a second server would quietly share the port
+            **proto.LARGE_MESSAGE_OPTIONS,
             "grpc.keepalive_time_ms": 30_000,
             "grpc.http2.min_ping_interval_without_data_ms": 4_000,
         }

@@ -43,6 +43,7 @@ async def _serve(settings: Settings) -> None:
             log.warning("anyone who can reach this address can use the server; set HANDVOX_API_KEY to require a key")
         await asyncio.to_thread(service.warm_up)
         gc.freeze()  # or each full collection would walk every imported module, and stall the streams
+        gc.enable()
         await grpc.set_ready(True)
         log.info("ready", extra={"fields": addresses})
         await service.draining.wait()

@@ -13,6 +13,8 @@ from handvox.pipeline.steps import Steps, run_together
 from handvox.result import Result
 from handvox.server.telemetry import Telemetry
 
+_BOOKED_SHARE = 0.85  # of the workers' time
+
 
 @dataclass(order=True)
 class _Job:
@@ -30,6 +32,7 @@ class Scheduler:
     def __init__(self, workers: int, telemetry: Telemetry) -> None:
         self._telemetry, self._order = telemetry, itertools.count()
         self._jobs: list[_Job] = []
+        self._usual_frame_s = self._next_turn = 0.0
         self._changed, self._closed = threading.Condition(), False
         self._workers = [threading.Thread(target=self._work, name=f"worker-{i}", daemon=True) for i in range(workers)]
         for worker in self._workers:
@@ -49,6 +52,16 @@ class Scheduler:
                 self._jobs.remove(job)
                 heapq.heapify(self._jobs)
             raise
+
+    def book_turn(self, streams: int) -> float:
+        """Seconds until a stream's next frame would find a worker free.
+
+        Turns are handed out evenly, so an overloaded server's queue forms at the senders, where frames do not age.
+        """
+        now, spacing_s = perf_counter(), self._usual_frame_s / len(self._workers) / _BOOKED_SHARE
+        turn = min(max(self._next_turn, now), now + (streams - 1) * spacing_s)
+        self._next_turn = turn + spacing_s
+        return turn - now
 
     def close(self) -> None:
         with self._changed:
@@ -70,12 +83,14 @@ class Scheduler:
             backend = batch[0].backend
             while self._jobs and self._jobs[0].backend is backend and len(batch) < backend.batch_size:
                 batch.append(heapq.heappop(self._jobs))
+        started = perf_counter()
         for job in batch:
-            self._telemetry.queue.observe(perf_counter() - job.queued)
+            self._telemetry.queue.observe(started - job.queued)
         try:
             outcomes = run_together(backend, [job.steps for job in batch], self._telemetry.observe)
         except Exception as error:
             outcomes = [error] * len(batch)
+        self._usual_frame_s += 0.03 * (min((perf_counter() - started) / len(batch), 0.1) - self._usual_frame_s)
         for job, outcome in zip(batch, outcomes, strict=True):
             job.future.get_loop().call_soon_threadsafe(_settle, job.future, outcome)
         return True

@@ -96,8 +96,13 @@ class TrackResponse(google.protobuf.message.Message):
 
     RESULT_FIELD_NUMBER: builtins.int
     PASSED_OVER_FIELD_NUMBER: builtins.int
+    PAUSE_FIELD_NUMBER: builtins.int
     passed_over: builtins.int
     """The number of a frame that a newer one replaced. It will get no result, so another may be sent."""
+    pause: builtins.float
+    """With a result: seconds until this stream's next turn. A live sender that holds its next frame until then
+    spares a busy server from receiving frames only to skip them.
+    """
     @property
     def result(self) -> global___Result: ...
     def __init__(
@@ -105,9 +110,10 @@ class TrackResponse(google.protobuf.message.Message):
         *,
         result: global___Result | None = ...,
         passed_over: builtins.int = ...,
+        pause: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["event", b"event", "passed_over", b"passed_over", "result", b"result"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["event", b"event", "passed_over", b"passed_over", "result", b"result"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event", b"event", "passed_over", b"passed_over", "pause", b"pause", "result", b"result"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["result", "passed_over"] | None: ...
 
 global___TrackResponse = TrackResponse

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from handvox.arrays import Floats, axes_from, determinant
+from handvox.geometry import transformed
 
 _DOWN = np.array([0.0, 1.0, 0.0])
+_RAY_LAST = [np.array([[x, 0, 0], [0, 0, 1], [0, 1, 0]], float) for x in (-1, 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +22,7 @@ class Cube:
     @classmethod
     def facing(cls, centre_m: Floats, size_m: float, *, down: Floats = _DOWN, mirrored: bool = False) -> "Cube":
         """A cube whose z is the ray through its centre, and whose y is as near to `down` as it can be."""
-        x, z, y = axes_from(centre_m, down).T
-        return cls(centre_m, np.array([x if mirrored else -x, y, z]).T, size_m)
+        return cls(centre_m, axes_from(centre_m, down) @ _RAY_LAST[bool(mirrored)], size_m)
 
     @property
     def mirrored(self) -> bool:
@@ -31,4 +32,4 @@ class Cube:
         return (points_m - self.centre_m) @ self.axes * (2 / self.size_m)
 
     def to_camera(self, points: Floats) -> Floats:
-        return points @ self.axes.T * (self.size_m / 2) + self.centre_m
+        return transformed(points, self.axes * (self.size_m / 2), self.centre_m)

@@ -1,11 +1,9 @@
 """The projective truncated signed distance function (HandVoxNet++, section 4.1)."""
 
-from itertools import product
-
 import numpy as np
 
 from handvox.arrays import Array, Floats, kernel
-from handvox.frames.pinhole import DepthImage
+from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels.cube import Cube
 
 GRID = 88
@@ -14,8 +12,9 @@ COLUMN_SUMS = 4
 
 _BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS = 8, 8, 22
 _BRICK_RADIUS = float(np.linalg.norm([_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS])) / (2 * TRUNCATION_VOXELS)
+_LEAST_PIXELS_PER_VOXEL = 1.4
 _BLOCK, _LAST_BIT = 4, 60
-_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
+_Voxel = tuple[int, int, int]
 _NEAREST, _NO_READING = 1.0, 1e6
 _LAYER_Z = (np.arange(GRID) + 0.5) * (2 / GRID) - 1
 # Of two surfaces in one column, the nearer counts e times more for each tenth of a half cube.
@@ -41,36 +40,80 @@ def tsdf_columns(depth: DepthImage, cube: Cube) -> Floats:
     return _columns(*_view(depth, cube), _LAYER_WEIGHTS)
 
 
+def pixel_stride(pinhole: Pinhole, cube: Cube) -> int:
+    """Of pixels much finer than voxels, only every so many is read, so that time does not grow with resolution."""
+    per_voxel = min(pinhole.fx, pinhole.fy) * cube.size_m / GRID / max(float(cube.centre_m[2]), 0.05)
+    return max(int(per_voxel / _LEAST_PIXELS_PER_VOXEL), 1)
+
+
 def _view(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Floats]:
     """The ranges of the pixels that the cube covers, their intrinsics, and the first voxel with its three steps.
 
     Lengths are in truncation distances.
     """
-    height, width = depth.values.shape
-    corners = depth.pinhole.project(cube.to_camera(_CORNERS))
-    # One pixel of border, which holds no reading where the window meets the picture's edge.
-    (left, top), (right, bottom) = np.floor(corners.min(0)).tolist(), np.ceil(corners.max(0)).tolist()
-    left, right = (int(min(max(column, -1), width)) for column in (left, right))
-    top, bottom = (int(min(max(row, -1), height)) for row in (top, bottom))
-    ranges = depth.sample_m(np.arange(top, bottom + 1), np.arange(left, right + 1))
-    pinhole = depth.pinhole.window(left, top)
-    intrinsics = np.array([pinhole.fx, pinhole.fy, pinhole.cx, pinhole.cy], np.float32)
-
-    per_metre = GRID / (TRUNCATION_VOXELS * cube.size_m)
-    _depths_to_ranges(ranges, intrinsics, np.float32(per_metre))
-    steps = cube.axes.T / TRUNCATION_VOXELS
-    first = cube.centre_m * per_metre - steps.sum(0) * (GRID - 1) / 2
-    return ranges, intrinsics, np.array([first, *steps], np.float32)
+    full, per_metre = depth.pinhole, GRID / (TRUNCATION_VOXELS * cube.size_m)
+    intrinsics = np.array([full.fx, full.fy, full.cx, full.cy], np.float32)
+    lattice, rows, columns = _frame_cube(
+        cube.centre_m * per_metre, cube.axes, intrinsics, depth.values.shape, pixel_stride(full, cube)
+    )
+    ranges = depth.sample_m(rows, columns)
+    _depths_to_ranges(ranges, intrinsics, per_metre)
+    return ranges, intrinsics, lattice
 
 
 @kernel
-def _depths_to_ranges(depths: Floats, intrinsics: Floats, scale: np.float32) -> None:
+def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, size: _Voxel) -> tuple[float, ...]:
+    """The least and greatest column, row and range of the corner voxels of a box, given along x, y and z."""
+    u0 = v0 = near = np.inf
+    u1 = v1 = far = -np.inf
+    for corner in range(8):
+        i, j = first[0] + (corner & 1) * (size[0] - 1), first[1] + (corner >> 1 & 1) * (size[1] - 1)
+        k = first[2] + (corner >> 2) * (size[2] - 1)
+        x = lattice[0, 0] + i * lattice[1, 0] + j * lattice[2, 0] + k * lattice[3, 0]
+        y = lattice[0, 1] + i * lattice[1, 1] + j * lattice[2, 1] + k * lattice[3, 1]
+        z = lattice[0, 2] + i * lattice[1, 2] + j * lattice[2, 2] + k * lattice[3, 2]
+        if z < _NEAREST:  # at the lens, a box can cover any pixel
+            return -_NO_READING, _NO_READING, -_NO_READING, _NO_READING, _NEAREST, _NO_READING
+        u, v = x / z * intrinsics[0] + intrinsics[2], y / z * intrinsics[1] + intrinsics[3]
+        length = np.sqrt(x * x + y * y + z * z)
+        u0, u1, v0, v1, near, far = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(near, length), max(far, length)
+    return u0, u1, v0, v1, near, far
+
+
+@kernel
+def _frame_cube(
+    centre: Floats, axes: Floats, intrinsics: Floats, shape: tuple[int, ...], stride: int
+) -> tuple[Floats, Array, Array]:
+    """The lattice, and the rows and columns that it covers. `intrinsics` become those of that window."""
+    lattice = np.empty((4, 3), np.float32)
+    for i in range(3):
+        for step in range(3):
+            lattice[1 + step, i] = axes[i, step] / TRUNCATION_VOXELS
+        lattice[0, i] = centre[i] - (axes[i, 0] + axes[i, 1] + axes[i, 2]) * (GRID - 1) / (2 * TRUNCATION_VOXELS)
+    for i in range(4):
+        intrinsics[i] /= stride
+    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, (0, 0, 0), (GRID, GRID, GRID))
+    # Where the window meets the picture's edge it has one pixel of border, which holds no reading.
+    height, width = (shape[0] - 1) // stride + 1, (shape[1] - 1) // stride + 1
+    left, right = int(min(max(np.floor(u0), -1), width)), int(min(max(np.ceil(u1), -1), width))
+    top, bottom = int(min(max(np.floor(v0), -1), height)), int(min(max(np.ceil(v1), -1), height))
+    intrinsics[2] -= left
+    intrinsics[3] -= top
+    rows, columns = (
+        np.arange(top * stride, bottom * stride + 1, stride),
+        np.arange(left * stride, right * stride + 1, stride),
+    )
+    return lattice, rows, columns
+
+
+@kernel
+def _depths_to_ranges(depths: Floats, intrinsics: Floats, per_metre: float) -> None:
     fx, fy, cx, cy = intrinsics[0], intrinsics[1], intrinsics[2], intrinsics[3]
     for i in range(depths.shape[0]):
         row, y = depths[i], (np.float32(i) - cy) / fy
         for j in range(len(row)):
             x = (np.float32(np.int32(j)) - cx) / fx
-            length = row[j] * scale * np.sqrt(np.float32(1) + x * x + y * y)
+            length = row[j] * np.float32(per_metre) * np.sqrt(np.float32(1) + x * x + y * y)
             row[j] = length if length > 0 else np.float32(_NO_READING)
 
 
@@ -141,19 +184,8 @@ def _near_a_reading(
     bits: Array, nearest: float, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
 ) -> bool:
     """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
-    u0 = v0 = near = np.inf
-    u1 = v1 = far = -np.inf
-    for corner in range(8):
-        i, j = left + (corner & 1) * (_BRICK_COLUMNS - 1), top + (corner >> 1 & 1) * (_BRICK_ROWS - 1)
-        k = layer + (corner >> 2) * (_BRICK_LAYERS - 1)
-        x = lattice[0, 0] + i * lattice[1, 0] + j * lattice[2, 0] + k * lattice[3, 0]
-        y = lattice[0, 1] + i * lattice[1, 1] + j * lattice[2, 1] + k * lattice[3, 1]
-        z = lattice[0, 2] + i * lattice[1, 2] + j * lattice[2, 2] + k * lattice[3, 2]
-        if z < _NEAREST:
-            return True
-        u, v = x / z * intrinsics[0] + intrinsics[2], y / z * intrinsics[1] + intrinsics[3]
-        length = np.sqrt(x * x + y * y + z * z)
-        u0, u1, v0, v1, near, far = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(near, length), max(far, length)
+    size = _BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS
+    u0, u1, v0, v1, near, far = _bounds(lattice, intrinsics, (left, top, layer), size)
     near -= _BRICK_RADIUS**2 / near  # a face's middle is nearer than its corners
     first, last = int(min(max(near - 1 - nearest, 0), _LAST_BIT)), int(min(max(far + 1 - nearest, 0), _LAST_BIT))
     found, rows, columns = 0, len(bits) - 1, bits.shape[1] - 1

@@ -15,6 +15,8 @@ from handvox.wire.schema import nested_type
 
 _T = TypeVar("_T")
 ERROR_CODE_KEY = "handvox-error"  # trailing metadata that names the row of the table of errors
+# gRPC's defaults would cut each frame into dozens of pieces.
+LARGE_MESSAGE_OPTIONS = {"grpc.http2.max_frame_size": 2**22, "grpc.http2.lookahead_bytes": 2**21}
 
 
 def fill(message: Any, value: Any) -> None:
