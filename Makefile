@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo view test lint bench stubs
+.PHONY: demo view test lint bench gpu-check stubs
 
 demo: .venv/.base
 	$(BIN)/handvox demo
@@ -20,6 +20,12 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/handvox bench
+
+# Uses the environment that PYTHON is in, and installs nothing, so it needs no network.
+gpu-check:
+	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU')"
+	$(PYTHON) -m pytest tests/gpu
+	$(PYTHON) benchmarks/gpu.py
 
 # With the oldest protobuf and grpcio that handvox supports, since stubs refuse to run on older ones than made them.
 stubs:

@@ -1,4 +1,4 @@
-"""Checkpoints to a bundle, and back."""
+"""Checkpoints to a bundle."""
 
 import io
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from handvox.bundle import FORMAT, INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
 from handvox.demo import demo_frame
@@ -19,53 +20,44 @@ from handvox.hand.skeleton import JOINT_NAMES
 from handvox.hand.template import template
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
-from handvox_export.onnx_graphs import to_onnx, weights_of
-from handvox_export.quantize import QUANTIZED_GRAPHS, calibration_inputs, quantize
+from handvox_export.onnx_graphs import to_onnx
+from handvox_export.quantize import calibration_inputs, quantize
+from handvox_export.runners import eager_backend
+from handvox_export.weights import read_bundle
 from handvox_models.evaluation.synthetic import score
-from handvox_models.networks.graphs import GRAPHS
-from handvox_models.networks.torch_backend import TorchBackend
+from handvox_models.networks.graphs import Graph
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.samples import CUBES
-from handvox_models.training.stages import STAGES, build_network
-
-
-def read_bundle(bundle: Bundle) -> dict[str, Checkpoint]:
-    """Each stage's weights, from the graphs' initializers."""
-    checkpoints = {}
-    for name, stage in bundle.manifest["stages"].items():
-        graphs = [bundle.read(f"{graph}.onnx") for graph in GRAPHS if GRAPHS[graph].stage == name]
-        weights = weights_of(graphs, STAGES[name].network(**stage["config"]))
-        checkpoints[name] = Checkpoint(stage["config"], weights, stage["training"])
-    return checkpoints
+from handvox_models.training.models import MODELS
 
 
 def read_source(source: str) -> dict[str, Checkpoint]:
-    paths = {name: Path(source) / f"{name}.pt" for name in STAGES}
-    if not any(path.exists() for path in paths.values()):
+    """A run's checkpoints, or a bundle's."""
+    checkpoints = {path.stem: Checkpoint.load(path) for path in Path(source).glob("*.pt")}
+    if not checkpoints:
         return read_bundle(Bundle.open(source))
-    checkpoints = {name: Checkpoint.load(path) for name, path in paths.items() if path.exists()}
-    if untrained := [name for name in STAGES if name not in checkpoints or not checkpoints[name].runs]:
+    stages = MODELS[next(iter(checkpoints.values())).model].stages
+    if untrained := [name for name in stages if name not in checkpoints or not checkpoints[name].runs]:
         raise BadBundleError(
             f"{source} has no trained {' or '.join(untrained)} stage; train it, or start the run --from a bundle"
         )
-    return checkpoints
+    return {name: checkpoints[name] for name in stages}
 
 
-def torch_estimator(bundle: Bundle) -> HandEstimator:
-    networks = {name: build_network(name, checkpoint) for name, checkpoint in read_bundle(bundle).items()}
-    return HandEstimator(bundle, TorchBackend(networks))
+def _signature(graph: Graph, network: nn.Module) -> dict[str, Any]:
+    outputs = graph.run(network, {name: np.ones((1, *shape), np.float32) for name, shape in graph.inputs.items()})
+    return {"inputs": graph.inputs, "outputs": {name: rows.shape[1:] for name, rows in outputs.items()}}
 
 
-def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: int) -> Bundle:
-    """Nothing at `out` changes unless ONNX Runtime reproduces torch's answer."""
-    if out.exists() and not (out / MANIFEST).is_file() and (out.is_file() or any(out.iterdir())):
-        raise BadOptionError(f"{out} exists and is not a bundle; choose another --out")
-    rest = template()
-    manifest: dict[str, Any] = {
+def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
+    """A bundle's graphs and the manifest that goes with them, which is not yet written."""
+    rest, model = template(), MODELS[checkpoints["pose"].model]
+    networks = model.networks(checkpoints)
+    manifest = {
         "format": FORMAT,
-        "kind": "depth",
+        "kind": model.name,
+        "departures_from_the_paper": model.departures,
+        "method": asdict(model.method),
         "grid": {"tsdf": GRID, "truncation_voxels": TRUNCATION_VOXELS, "occupancy": SHAPE_GRID},
-        "cubes": asdict(CUBES),
         "skeleton": JOINT_NAMES,
         "topology": {
             "vertices": rest.hand_vertex_count,
@@ -73,26 +65,34 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
             "sha256": digest(rest.faces.tobytes()),
         },
         "stages": {name: {"config": state.config, "training": state.runs} for name, state in checkpoints.items()},
+        "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in model.graphs.items()},
         "files": {},
     }
+    draft = Bundle(model.name, folder, manifest)
+    for name, graph in model.graphs.items():
+        _add(draft, f"{name}.onnx", to_onnx(graph, networks[graph.stage]))
+    return draft
+
+
+def _add(draft: Bundle, name: str, data: bytes) -> None:
+    (draft.folder / name).write_bytes(data)
+    draft.manifest["files"][name] = digest(data)
+
+
+def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: int) -> Bundle:
+    """Nothing at `out` changes unless ONNX Runtime reproduces torch's answer."""
+    if out.exists() and not (out / MANIFEST).is_file() and (out.is_file() or any(out.iterdir())):
+        raise BadOptionError(f"{out} exists and is not a bundle; choose another --out")
     with tempfile.TemporaryDirectory() as scratch:
-        draft = Bundle(out.name, Path(scratch), manifest)
-
-        def add(name: str, data: bytes) -> None:
-            (draft.folder / name).write_bytes(data)
-            manifest["files"][name] = digest(data)
-
-        networks = {name: build_network(name, checkpoint) for name, checkpoint in checkpoints.items()}
-        for name, graph in GRAPHS.items():
-            add(f"{name}.onnx", to_onnx(name, networks[graph.stage]))
-        add(REFERENCE, _reference(torch_estimator(draft)))
+        draft = write_graphs(checkpoints, Path(scratch))
+        manifest, quantized = draft.manifest, MODELS[draft.name].quantized
+        _add(draft, REFERENCE, _reference(HandEstimator(draft, eager_backend(draft, "cpu"))))
         HandEstimator(draft, "cpu-fp32").verify()
-        samples = calibration_inputs(draft)
-        for name in QUANTIZED_GRAPHS:
-            add(name + INT8_ENDING, quantize(draft.read(f"{name}.onnx"), samples[name]))
+        for name, samples in calibration_inputs(draft, quantized).items():
+            _add(draft, name + INT8_ENDING, quantize(draft.read(f"{name}.onnx"), samples))
         estimator = HandEstimator(draft, "cpu")
         estimator.verify()
-        manifest["scores"] = score(estimator, score_frames)
+        manifest["scores"] = score(estimator if draft.name == "depth" else HandEstimator(draft, "torch"), score_frames)
         (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         out.mkdir(parents=True, exist_ok=True)
         for name in (*manifest["files"], MANIFEST):

@@ -1,20 +1,32 @@
 """`handvox export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from handvox.cli.console import tell
-from handvox.errors import needs_extra
+from handvox.errors import BadOptionError, needs_extra
 
 
 def export(
     source: Annotated[str, typer.Argument(help="A run's folder, or a bundle to export again.")],
-    out: Annotated[Path, typer.Option(help="The bundle's folder. A bundle that is there is replaced.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The bundle's folder, or the engines'. One that is there is replaced.")
+    ] = None,
+    kind: Annotated[
+        Literal["onnx", "tensorrt"], typer.Option("--format", help="tensorrt builds a bundle's engines.")
+    ] = "onnx",
     frames: Annotated[int, typer.Option(min=0, help="Synthetic frames to score it on, for its manifest.")] = 200,
 ) -> None:
-    """Turn a training run into a bundle that `--model` takes."""
+    """Turn a training run into a bundle that `--model` takes, or a bundle into TensorRT engines for this GPU."""
+    if kind == "tensorrt":
+        from handvox_export.tensorrt import build_engines
+
+        tell(f"The engines in {build_engines(source, out)} reproduce the bundle's reference output.")
+        return
+    if out is None:
+        raise BadOptionError("give the bundle's folder with --out")
     with needs_extra("train"):
         from handvox_export.bundles import read_source, write_bundle
 

@@ -1,8 +1,7 @@
-"""Torch networks to ONNX graphs, and the graphs' initializers back to weights."""
+"""Torch networks to ONNX graphs."""
 
 import logging
 import warnings
-from collections.abc import Iterable
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
 
-from handvox_models.networks.graphs import GRAPHS, Graph
+from handvox_models.networks.graphs import Graph
 
 _PREFIX = "network."
 
@@ -27,9 +26,9 @@ class _Exported(nn.Module):
         return self._call(self.network, *inputs)
 
 
-def to_onnx(name: str, network: nn.Module) -> bytes:
+def to_onnx(graph: Graph, network: nn.Module) -> bytes:
     """Norm layers stay unfolded, and initializers keep their `state_dict` names, so that the file can be trained on."""
-    graph, batch = GRAPHS[name], torch.export.Dim("batch")
+    batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -83,14 +82,3 @@ def _store_weights(graph: onnx.GraphProto, matrices: set[str]) -> None:
     graph.node.extend(nodes)
     for value in (*graph.input, *graph.output):
         del value.metadata_props[:]
-
-
-def weights_of(graphs: Iterable[bytes], network: nn.Module) -> dict[str, Tensor]:
-    """A `state_dict` for `network` from the graphs that were exported from it."""
-    stored = {tensor.name: tensor for data in graphs for tensor in onnx.load_from_string(data).graph.initializer}
-    return {
-        key: value
-        if key.endswith("num_batches_tracked")
-        else torch.tensor(numpy_helper.to_array(stored[key])).to(value.dtype)
-        for key, value in network.state_dict().items()
-    }

@@ -2,35 +2,44 @@
 
 import logging
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
-from handvox.backends.base import Buffers
-from handvox.backends.cpu import CpuBackend, runtime
+from handvox.backends.base import Buffers, Run
+from handvox.backends.cpu import CpuBackend
+from handvox.backends.onnx_edits import folded, hidden_nodes
 from handvox.bundle import Bundle
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
 from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.scenes import random_scene
 
-QUANTIZED_GRAPHS = ("detector", "pose", "shape")
 _CALIBRATION_SCENES = 80
-_LAYERS, _GLUE = ("Conv", "Gemm"), ("Add", "Relu", "Resize", "Slice", "Reshape")
+
+
+class _FarEnough(Exception):
+    pass
 
 
 class _Recorder(CpuBackend):
-    def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle, 1, quantized=False)
-        self.inputs: dict[str, list[Buffers]] = defaultdict(list)
+    """Runs no graph past the last that is wanted, since a large model is slow here."""
 
-    def run(self, graph: str, inputs: Sequence[Buffers]) -> list[Buffers]:
-        self.inputs[graph] += inputs
-        return super().run(graph, inputs)
+    def __init__(self, bundle: Bundle, wanted: Sequence[str]) -> None:
+        super().__init__(bundle, 1, quantized=False)
+        self.inputs: dict[str, list[Buffers]] = {graph: [] for graph in wanted}
+
+    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+        for graph in calls[0].graphs:
+            if graph not in self.inputs:
+                raise _FarEnough
+            self.inputs[graph] += [
+                {name: call.inputs[name] for name in self._graphs[graph]["inputs"]} for call in calls
+            ]
+        return super().run(calls)
 
 
 class _Batches:
@@ -42,63 +51,32 @@ class _Batches:
         return None if sample is None else {name: value[None] for name, value in sample.items()}
 
 
-def calibration_inputs(bundle: Bundle) -> dict[str, list[Buffers]]:
+def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[Buffers]]:
     """What the pipeline gives each graph on seeded scenes."""
-    recorder, rng = _Recorder(bundle), np.random.default_rng(0)
+    recorder, rng = _Recorder(bundle, graphs), np.random.default_rng(0)
     estimator = HandEstimator(bundle, recorder)
     for _ in range(_CALIBRATION_SCENES):
         scene = random_scene(rng)
         depth = capture(rng, scene, zoom=min(640 / scene.width, 1), edited=True).depth
-        estimator.estimate(depth.values, Camera(**vars(depth.pinhole)), mesh=True)
+        with suppress(_FarEnough):
+            estimator.estimate(depth.values, Camera(**vars(depth.pinhole)), mesh=True)
     return recorder.inputs
-
-
-def _reached(nodes: Iterable[Any], layers: set[str], forward: bool) -> set[str]:
-    """The names of the nodes that come after one of `layers` or, going backward, before one."""
-    tensors, names = set[str](), set[str]()
-    for node in nodes:
-        near, far = (node.input, node.output) if forward else (node.output, node.input)
-        if tensors.intersection(near):
-            names.add(node.name)
-        if node.name in names or node.name in layers:
-            tensors.update(far)
-    return names
-
-
-def _hidden_nodes(graph: onnx.GraphProto) -> list[str]:
-    """All but the fixed input filters and the output layers, whose positions need their precision."""
-    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    layers = {
-        node.name for node in graph.node if node.op_type in _LAYERS and min(shapes.get(node.input[1], [0])[:2]) > 1
-    }
-    later, earlier = _reached(graph.node, layers, True), _reached(reversed(graph.node), layers, False)
-    glue = {node.name for node in graph.node if node.op_type in _GLUE} & later
-    return sorted((layers | glue) & earlier)
 
 
 def quantize(data: bytes, samples: list[Buffers]) -> bytes:
     """For batch 1, with norm layers folded, and activation ranges from `samples`."""
-    onnxruntime = runtime()
-    from onnxruntime.quantization import QuantType, quantize_static
+    model = folded(data, batch=1)
+    from onnxruntime.quantization import QuantType, quantize_static  # after `folded`, which turns telemetry off
 
+    settings = {
+        "per_channel": True,
+        "activation_type": QuantType.QUInt8,
+        "nodes_to_quantize": sorted(hidden_nodes(model.graph)),
+    }
     with tempfile.TemporaryDirectory() as scratch:
-        folded, quantized = Path(scratch) / "folded.onnx", Path(scratch) / "quantized.onnx"
-        options = onnxruntime.SessionOptions()
-        options.add_free_dimension_override_by_name("batch", 1)
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(folded)
-        onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
         logging.disable(logging.WARNING)  # it advises the folding that was just done
         try:
-            nodes = _hidden_nodes(onnx.load(folded).graph)
-            quantize_static(
-                folded,
-                quantized,
-                _Batches(samples),
-                per_channel=True,
-                activation_type=QuantType.QUInt8,
-                nodes_to_quantize=nodes,
-            )
+            quantize_static(model, Path(scratch) / "quantized.onnx", _Batches(samples), **settings)
         finally:
             logging.disable(logging.NOTSET)
-        return quantized.read_bytes()
+        return (Path(scratch) / "quantized.onnx").read_bytes()

@@ -12,12 +12,17 @@ from handvox.errors import needs_extra
 
 def train(
     minutes: Annotated[float, typer.Option(min=0.001, help="The time budget, shared among the stages.")] = 180,
-    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes a run that is there.")] = Path(
-        "runs/depth"
-    ),
-    model: Annotated[Literal["depth"], typer.Option(help="Which model to train.")] = "depth",
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder; a run there is resumed. Default: runs/MODEL.")
+    ] = None,
+    model: Annotated[
+        Literal["depth", "paper"], typer.Option(help="Which model to train. paper needs a GPU.")
+    ] = "depth",
+    recipe: Annotated[
+        Literal["handvox", "paper"], typer.Option(help="paper: section 5's optimizers and losses.")
+    ] = "handvox",
     start: Annotated[str | None, typer.Option("--from", help="Start from this shipped model or bundle.")] = None,
-    stage: Annotated[list[str] | None, typer.Option(help="detector, pose or mesh. Repeatable. Default: all.")] = None,
+    stage: Annotated[list[str] | None, typer.Option(help="A stage of the model. Repeatable. Default: all.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")] = "auto",
     workers: Annotated[
         int | None, typer.Option(min=0, help="Processes that render. Default: by device and cores.")
@@ -27,9 +32,10 @@ def train(
 ) -> None:
     """Train on freshly rendered scenes, for a time budget."""
     with needs_extra("train"):
-        from handvox_models.training.run import choose_resources, train_run
+        from handvox_models.training.run import Plan, choose_resources, train_run
 
-    train_run(out, minutes * 60, stage, start, choose_resources(device, workers, threads), seed)
+    plan = Plan(model, minutes * 60, stage, start, recipe == "paper", seed)
+    train_run(out or Path("runs") / model, plan, choose_resources(device, workers, threads))
 
 
 def evaluate(

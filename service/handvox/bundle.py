@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from handvox.arrays import Array
-from handvox.errors import BadBundleError, BadOptionError
+from handvox.errors import BadBundleError, BadOptionError, UnavailableError
 
 FORMAT = 1
 MANIFEST, REFERENCE = "manifest.json", "reference.npz"
@@ -34,6 +34,11 @@ class Bundle:
         """A shipped model by its name, or a bundle by its folder."""
         shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
         folder = SHIPPED / model if model in shipped else Path(model)
+        if model == "paper" and not (folder / MANIFEST).is_file():
+            raise UnavailableError(
+                "the paper model has no shipped weights yet. On a GPU, run `handvox train --model paper --from depth`, "
+                "then `handvox export runs/paper --out paper`"
+            )
         if not (folder / MANIFEST).is_file():
             raise BadOptionError(
                 f"model {str(model)!r} is neither a shipped model ({', '.join(shipped)}) nor a folder with a "

@@ -14,13 +14,18 @@ from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.frames.view import View
 from handvox.options import Options
-from handvox.pipeline.cubes import Cubes
+from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import describe, measure, why_no_hand
 from handvox.pipeline.search import find_hands, shown_side
 from handvox.pipeline.steps import Steps, run
 from handvox.result import Hand, Result
 
-_TOLERANCES_M = {"fp32": 0.0001, "int8": 0.0015}  # of the mean distance to the reference
+_TOLERANCES_M = {
+    "fp32": 0.0001,
+    "tf32": 0.0005,
+    "fp16": 0.0005,
+    "int8": 0.0015,
+}  # of the mean distance to the reference
 
 
 class HandEstimator:
@@ -34,7 +39,9 @@ class HandEstimator:
     ) -> None:
         self.bundle = model if isinstance(model, Bundle) else Bundle.open(model)
         self.backend = load_backend(backend, self.bundle, threads) if isinstance(backend, str) else backend
-        self.cubes = Cubes(**self.bundle.manifest["cubes"])
+        self.method = Method(**self.bundle.manifest["method"])
+        if isinstance(backend, str) and self.backend.device != "cpu":
+            self.verify()
 
     def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
         """`depth` is (height, width), integers or floats, in the camera's `depth_unit`.
@@ -45,8 +52,8 @@ class HandEstimator:
 
     def steps(self, frame: Frame, camera: Camera | None, options: Options) -> Steps[Result]:
         view, hands = self.view(frame, camera, options), []
-        for seen in (yield from find_hands(view.depth, self.cubes, shown_side(view, options), view.box(options.box))):
-            hands.append(describe(view, seen, *(yield from measure(view, seen, options)), options))
+        for seen in (yield from find_hands(view.depth, self.method, shown_side(view, options), view.box(options.box))):
+            hands.append(describe(view, seen, *(yield from measure(self.method, view, seen, options)), options))
         return self.result(frame, view, hands)
 
     def view(self, frame: Frame, camera: Camera | None, options: Options) -> View:

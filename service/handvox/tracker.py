@@ -20,7 +20,7 @@ class HandTracker:
 
     def __init__(self, estimator: HandEstimator | None = None, *, smooth: bool = False) -> None:
         self.estimator, self.smooth = estimator or HandEstimator(), smooth
-        self._tracks, self._count = Tracks(self.estimator.cubes), 0
+        self._tracks, self._count = Tracks(self.estimator.method), 0
 
     def track(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
         """Like `HandEstimator.estimate`. Pass a `Frame` to give a timestamp or the camera's pose."""

@@ -9,11 +9,11 @@ from torch.utils.data import default_collate
 from handvox import HandEstimator
 from handvox.bundle import Bundle
 from handvox.errors import BadBundleError
-from handvox_export.bundles import read_bundle, read_source, torch_estimator, write_bundle
-from handvox_models.networks.v2v import V2VPoseNet
+from handvox_export.bundles import read_source, write_bundle
+from handvox_export.weights import read_bundle
 from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.models import DEPTH
 from handvox_models.training.optimizer import Optimizer
-from handvox_models.training.stages import STAGES, with_earlier_network
 from support import HANDVOX, handvox, mean_mm
 
 
@@ -23,7 +23,7 @@ def shipped():
 
 
 def test_torch_reproduces_the_shipped_reference():
-    torch_estimator(Bundle.open("depth")).verify()
+    HandEstimator(backend="torch").verify()
 
 
 def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path):
@@ -36,11 +36,10 @@ def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path
     assert b"site-packages" not in again.read("pose.onnx")
 
 
-@pytest.mark.parametrize("name", STAGES)
+@pytest.mark.parametrize("name", DEPTH.stages)
 def test_each_network_overfits_a_batch(shipped, name):
     torch.manual_seed(0)
-    stage = STAGES[name]
-    stage = with_earlier_network(stage, shipped[stage.follows]) if stage.follows else stage
+    stage = DEPTH.bound(DEPTH.stages[name], shipped, torch.device("cpu"))
     samples = stage.samples(np.random.default_rng(0))
     batch = default_collate([next(samples) for _ in range(4)])
     network = stage.network(**stage.config).to(memory_format=torch.channels_last)
@@ -84,10 +83,3 @@ def test_untrained_weights_are_never_exported(tmp_path, shipped):
         )
     with pytest.raises(BadBundleError, match="no trained pose"):
         read_source(str(tmp_path))
-
-
-def test_the_baseline_has_v2v_posenets_size():
-    with torch.device("meta"):
-        network = V2VPoseNet()
-        assert network(torch.empty(1, 1, 88, 88, 88)).shape == (1, 21, 44, 44, 44)
-    assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(3.4e6, rel=0.02)

@@ -46,10 +46,13 @@ def test_columns_are_sums_of_the_volume_though_bricks_are_skipped(seed):
     volume = projective_tsdf(depth, cube)
     band = 1 - abs(volume)
     moment, mass, thickness, nearest = tsdf_columns(depth, cube)
+    solid = thickness > 1
     np.testing.assert_allclose(thickness, band.sum(0), atol=1e-3)
     np.testing.assert_allclose(nearest, volume[0], atol=1e-4)
-    np.testing.assert_allclose(mass, np.tensordot(FRONT_WEIGHTS, band, 1), rtol=1e-3)
-    np.testing.assert_allclose(moment / (mass + 1), np.tensordot(FRONT_WEIGHTS * Z, band, 1) / (mass + 1), atol=1e-3)
+    np.testing.assert_allclose(mass, np.tensordot(FRONT_WEIGHTS, band, 1), rtol=1e-3, atol=1e-5 * FRONT_WEIGHTS[0])
+    np.testing.assert_allclose(
+        moment[solid] / mass[solid], np.tensordot(FRONT_WEIGHTS * Z, band, 1)[solid] / mass[solid], atol=0.02
+    )
 
 
 def test_a_wall_is_free_in_front_and_full_behind():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from handvox.voxels.tsdf import GRID
-from handvox_models.networks.v2v import V2VPoseNet
+from handvox_models.networks.paper.v2v_pose_net import V2VPoseNet
 
 
 def v2v_pass() -> Callable[[], object]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from handvox.arrays import Floats
 from handvox.estimator import HandEstimator
-from handvox.pipeline.fit import fit_hand
+from handvox.hand.skeleton import JOINT_POINTS
+from handvox.pipeline.outputs import place_hand
 from handvox.pipeline.search import find_hands
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.steps import Steps, run
@@ -35,20 +36,20 @@ def _mean_mm(a: Floats, b: Floats) -> float:
 
 def _measure(estimator: HandEstimator, frame: Capture) -> Steps[dict[str, float]]:
     truth = frame.hands[0]
-    sightings = yield from find_hands(frame.depth, estimator.cubes, None, None)
+    sightings = yield from find_hands(frame.depth, estimator.method, None, None)
     apart = np.array([[np.linalg.norm(s.pose.centre_m - h.joints_m.mean(0)) for h in frame.hands] for s in sightings])
     scores = {"found_%": 0.0, "extra_%": 100.0 * any(row.min() > _FOUND_M for row in apart)}
     if not sightings or apart[:, 0].min() > _FOUND_M:
         return scores
     seen = sightings[apart[:, 0].argmin()]
-    hand, vertices_m = fit_hand(seen.pose, seen.is_right), truth.vertices_m()
-    surface = yield from estimate_shape(seen, hand, register=False, occupancy=True)
-    registered = yield from estimate_shape(seen, hand, register=True)
+    (hand, points_m), vertices_m = place_hand(estimator.method, seen), truth.vertices_m()
+    surface = yield from estimate_shape(estimator.method, seen, hand, register=False, occupancy=True)
+    registered = yield from estimate_shape(estimator.method, seen, hand, register=True)
     scores |= {
         "found_%": 100.0,
         "side_%": 100.0 * (seen.is_right == truth.is_right),
         "heatmap_joints_mm": _mean_mm(seen.pose.joints_m, truth.joints_m),
-        "fitted_joints_mm": _mean_mm(hand.joints_m, truth.joints_m),
+        "fitted_joints_mm": _mean_mm(points_m[JOINT_POINTS], truth.joints_m),
         "template_vertices_mm": _mean_mm(hand.vertices_m(), vertices_m),
         "surface_vertices_mm": _mean_mm(surface.vertices_m, vertices_m),
         "registered_vertices_mm": _mean_mm(registered.vertices_m, vertices_m),

@@ -11,6 +11,15 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+def channels_last(network: nn.Module, device: torch.device) -> nn.Module:
+    """Move a network to a device, with its 2D or 3D convolutions in the layout that runs fastest."""
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    for weight in network.to(device).parameters():
+        if weight.ndim in formats:
+            weight.data = weight.data.to(memory_format=formats[weight.ndim])
+    return network
+
+
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     padding = (kernel - 1) // 2
     return nn.Sequential(
@@ -46,9 +55,9 @@ class Up(nn.Module):
         return merged
 
 
-def cell_centres(cells: int) -> Tensor:
+def cell_centres(cells: int, device: torch.device | None = None) -> Tensor:
     """The cube coordinate of each cell's centre along one axis."""
-    return (torch.arange(cells) + 0.5) * (2 / cells) - 1
+    return (torch.arange(cells, device=device) + 0.5) * (2 / cells) - 1
 
 
 def relief_filters() -> Tensor:

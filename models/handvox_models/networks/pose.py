@@ -27,6 +27,16 @@ class PoseOutput(NamedTuple):
     votes: Tensor  # (N, 3, 21, cells): where each cell puts each joint
 
 
+def hand_head(inputs: int, width: int, extra: int = 0) -> nn.Sequential:
+    """Gives `extra` values of the caller's, then what `hand_outputs` splits."""
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, extra + 8 + int(FREE_ANGLES.sum())))
+
+
+def hand_outputs(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`palm`, `angles` and `logits`."""
+    return values[:, 2:8].reshape(-1, 2, 3), values[:, 8:], values[:, :2]
+
+
 class PoseNet(nn.Module):
     """A U-Net. Each cell of a joint's 22 x 22 heatmap carries a 3D vote, and the soft-argmax averages the votes."""
 
@@ -50,9 +60,7 @@ class PoseNet(nn.Module):
         self.spread = nn.Linear(summary, coarse)
         self.up_middle, self.up_fine = Up(coarse, middle, Residual(middle)), Up(middle, fine, Residual(fine))
         self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * JOINT_COUNT, 1))
-        self.hand_head = nn.Sequential(
-            nn.Linear(summary + middle, summary), nn.ReLU(), nn.Linear(summary, 8 + int(FREE_ANGLES.sum()))
-        )
+        self.hand_head = hand_head(summary + middle, summary)
         y, x = torch.meshgrid(cell_centres(CELLS), cell_centres(CELLS), indexing="ij")
         self.register_buffer("cells", torch.stack([x, y, 0 * x]).view(3, 1, -1), persistent=False)
         self.register_buffer("units", torch.tensor(_OFFSET_UNITS).view(3, 1, 1), persistent=False)
@@ -72,11 +80,9 @@ class PoseNet(nn.Module):
         maps = maps.view(-1, 5, JOINT_COUNT, CELLS**2)
         heatmaps, votes = maps[:, 0].softmax(-1), maps[:, 1:4] * self.units + self.cells
         return PoseOutput(
-            joints=(heatmaps[:, None] * votes).sum(-1).transpose(1, 2),
-            log_errors=(heatmaps.detach() * maps[:, 4]).sum(-1) - 2.5,
-            palm=hand[:, 2:8].reshape(-1, 2, 3),
-            angles=hand[:, 8:],
-            logits=hand[:, :2],
-            log_heatmaps=maps[:, 0].log_softmax(-1),
-            votes=votes,
+            (heatmaps[:, None] * votes).sum(-1).transpose(1, 2),
+            (heatmaps.detach() * maps[:, 4]).sum(-1) - 2.5,
+            *hand_outputs(hand),
+            maps[:, 0].log_softmax(-1),
+            votes,
         )

@@ -1,24 +1,29 @@
-"""Torch as a graph runner: the reference that every other backend must reproduce."""
+"""Eager torch as a graph runner: the reference that every other backend must reproduce."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from torch import nn
 
-from handvox.backends.base import Buffers
+from handvox.backends.base import Buffers, Run
 from handvox.backends.cpu import CpuBackend
-from handvox_models.networks.graphs import GRAPHS, run_graph
+from handvox_models.networks.graphs import Graph
 
 
 class TorchBackend:
-    name, device, precision, batch_size = "torch", "cpu", "fp32", 8
+    """One graph after another, voxelizing on the CPU."""
+
+    name, precision, batch_size = "torch", "fp32", 8
     voxelize = staticmethod(CpuBackend.voxelize)
 
-    def __init__(self, networks: Mapping[str, nn.Module]) -> None:
-        """`networks` are by stage."""
-        self._networks = networks
+    def __init__(self, graphs: Mapping[str, Graph], networks: Mapping[str, nn.Module], device: str = "cpu") -> None:
+        """`networks` are by stage, and on `device`."""
+        self._graphs, self._networks, self.device = graphs, networks, device
 
-    def run(self, graph: str, inputs: Sequence[Buffers]) -> list[Buffers]:
-        batch = {name: np.stack([sample[name] for sample in inputs]) for name in inputs[0]}
-        outputs = run_graph(graph, self._networks[GRAPHS[graph].stage], batch)
-        return [{name: rows[index] for name, rows in outputs.items()} for index in range(len(inputs))]
+    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+        outputs: dict[str, Any] = {}
+        for graph in (self._graphs[name] for name in calls[0].graphs):
+            batch = {name: np.stack([call.inputs[name] for call in calls]) for name in graph.inputs}
+            outputs |= graph.run(self._networks[graph.stage], batch)
+        return [{name: rows[index] for name, rows in outputs.items()} for index in range(len(calls))]

@@ -19,6 +19,7 @@ class Checkpoint:
     config: dict[str, Any]  # the network's constructor arguments
     weights: dict[str, Tensor]
     history: list[dict[str, Any]] = field(default_factory=list)  # the runs that this one started from
+    model: str = "depth"
     optimizer: dict[str, Any] | None = None
     device: str = "cpu"
     seconds: float = 0.0

@@ -11,14 +11,13 @@ import torch
 from numpy.random import Generator
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from handvox_models.networks.layers import mixed_precision
+from handvox_models.networks.layers import channels_last, mixed_precision
 from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.models import Stage
 from handvox_models.training.optimizer import Optimizer
 from handvox_models.training.samples import Sample
-from handvox_models.training.stages import Stage
 
 _SAVE_EVERY_S = 120
-_GPU_BATCH_FACTOR = 4
 
 Report = Callable[[Checkpoint, dict[str, float]], None]
 
@@ -43,17 +42,15 @@ def train_stage(
 ) -> None:
     """Train `state` until it has had `seconds` in all, saving it to `path` along the way."""
     device = resources.device
-    network = stage.network(**state.config)
-    network.load_state_dict(state.weights)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = Optimizer(network, stage.rate)
+    network = channels_last(stage.build(state), device).train()
+    optimizer = Optimizer(network, stage.rate, stage.optimizer)
     if state.optimizer:
         optimizer.load_state_dict(state.optimizer)
 
     # A resumed or continued run draws scenes that it has not seen.
     stream = _Stream(stage.samples, [seed, zlib.crc32(path.stem.encode()), sum(run["samples"] for run in state.runs)])
     on_gpu = device.type == "cuda"
-    batch_size = stage.batch_size * (_GPU_BATCH_FACTOR if on_gpu else 1)
+    batch_size = stage.batch_size * (stage.gpu_batch_factor if on_gpu else 1)
     loader = DataLoader(stream, batch_size, num_workers=resources.workers, pin_memory=on_gpu)
 
     def save() -> None:

@@ -1,5 +1,7 @@
 """What each network is trained to lower. Each function returns its loss first, then figures to show."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -20,7 +22,7 @@ def _mean_over(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1e-6)
 
 
-def _distance(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
+def distance(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     return ((a - b).square().sum(dim) + 1e-6).sqrt()
 
 
@@ -29,33 +31,39 @@ def detector_loss(network: Detector, batch: Batch) -> Figures:
     on_hand = weights * targets[:, 0]
     entropy = functional.binary_cross_entropy_with_logits(maps[:, 0], targets[:, 0], weights, reduction="sum")
     entropy = entropy / (40 * len(maps))
-    vote_m = _mean_over(_distance(maps[:, 1:], targets[:, 1:], 1), on_hand)
+    vote_m = _mean_over(distance(maps[:, 1:], targets[:, 1:], 1), on_hand)
     recall = _mean_over((maps[:, 0] > 0).float(), on_hand)
     return {"loss": entropy + 20 * vote_m, "entropy": entropy, "vote_mm": vote_m * 1000, "recall": recall}
 
 
 def pose_loss(network: PoseNet, batch: Batch) -> Figures:
-    out = network(batch["columns"], batch["aligned"])
-    joints, (is_hand, right), aligned = batch["joints"], batch["classes"].unbind(1), batch["aligned"]
-    # Only an aligned right hand's joints are ever reported; the other looks just place the next cube.
-    final = is_hand * aligned * right
-    weights = 0.5 * (is_hand + final)
-
-    errors = _distance(out.joints, joints)
+    out, joints = network(batch["voxels"], batch["aligned"]), batch["joints"]
     across = (joints[..., :2, None] - network.cells[:2, 0, :].view(1, 1, 2, -1)).square().sum(2)
     bump = (across * (-0.5 * (CELLS / 1.6) ** 2)).softmax(-1)
     entropy = -(bump * out.log_heatmaps).sum(-1)
     votes = (bump * (out.votes - joints.transpose(1, 2)[..., None]).abs().sum(1)).sum(-1)
-    likelihood = errors.detach() * torch.exp(-out.log_errors) + out.log_errors
+    return hand_loss(out[:5], 0.25 * entropy + 2 * votes, batch)
+
+
+def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joint_weight: float = 10) -> Figures:
+    """The loss of either model's pose outputs, with its own `heatmap_loss` (N, 21) added."""
+    joints, log_errors, palm, angles, logits = outputs
+    (is_hand, right), aligned = batch["classes"].unbind(1), batch["aligned"]
+    # Only an aligned right hand's joints are ever reported; the other looks just place the next cube.
+    final = is_hand * aligned * right
+    errors = distance(joints, batch["joints"])
+    likelihood = errors.detach() * torch.exp(-log_errors) + log_errors
     per_hand = (
-        (10 * errors + 0.25 * entropy + 2 * votes + 0.1 * likelihood).mean(1)
-        + 0.6 * _distance(out.palm, batch["palm"]).mean(1)
-        + 2 * (out.angles - batch["angles"]).abs().mean(1)
+        (joint_weight * errors + heatmap_loss + 0.1 * likelihood).mean(1)
+        + 0.6 * distance(palm, batch["palm"]).mean(1)
+        + 2 * (angles - batch["angles"]).abs().mean(1)
     )
-    classes = functional.binary_cross_entropy_with_logits(out.logits, batch["classes"], reduction="none")
-    errors_mm, correct = errors.mean(1) * batch["half_cube_m"] * 1000, ((out.logits > 0) == batch["classes"]).float()
+    classes = functional.binary_cross_entropy_with_logits(logits, batch["classes"], reduction="none")
+    errors_mm, correct = errors.mean(1) * batch["half_cube_m"] * 1000, ((logits > 0) == batch["classes"]).float()
     return {
-        "loss": _mean_over(per_hand, weights) + 0.7 * classes[:, 0].mean() + 0.9 * _mean_over(classes[:, 1], is_hand),
+        "loss": _mean_over(per_hand, is_hand + final)
+        + 0.7 * classes[:, 0].mean()
+        + 0.9 * _mean_over(classes[:, 1], is_hand),
         "aligned_mm": _mean_over(errors_mm, final),
         "first_mm": _mean_over(errors_mm, is_hand * (1 - aligned)),
         "side": _mean_over(correct[:, 1], is_hand * (1 - aligned)),
@@ -66,11 +74,11 @@ def pose_loss(network: PoseNet, batch: Batch) -> Figures:
 def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less."""
     out, truth, graph = (
-        nets.shape(batch["columns"], batch["joints"], batch["posed"]),
+        nets.shape(batch["voxels"], batch["joints"], batch["posed"]),
         batch["vertices"],
         nets.registration.graph,
     )
-    z = cell_centres(SHAPE_GRID).to(truth.device)
+    z = cell_centres(SHAPE_GRID, truth.device)
     layers = slice(int(torch.randint(4, ())), None, 4)
     entropy = functional.binary_cross_entropy_with_logits(
         occupancy_grid(out.spans, z[layers].contiguous()).clamp(min=-40), batch["occupancy"][:, layers].float()
@@ -79,9 +87,9 @@ def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     cycles = nets.registration(surface, out.spans.detach(), out.context, out.front_z)
     meshes = {"posed": batch["posed"], "surface": out.surface}
     meshes |= {f"cycle_{i + 1}": surface + graph.to_vertices(moves) for i, moves in enumerate(cycles)}
-    errors = {name: _distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
+    errors = {name: distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
     # Neighbours that move alike cannot fold the mesh.
-    bend = _distance(cycles[-1], gather(cycles[-1], graph.neighbours).mean(1)).mean()
+    bend = distance(cycles[-1], gather(cycles[-1], graph.neighbours).mean(1)).mean()
     loss = 25 * entropy + 20 * torch.stack([*errors.values()][1:]).mean(1).sum() + 8 * bend
     millimetres = {f"{name}_mm": (error * batch["half_cube_m"]).mean() * 1000 for name, error in errors.items()}
     return {"loss": loss, "entropy": entropy, **millimetres}

@@ -1,29 +1,41 @@
 """Muon for the hidden layers' matrices and AdamW for the rest, on a schedule that follows the clock."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from handvox.errors import BadOptionError
+
+OptimizerName = Literal["muon", "rmsprop", "adam"]
 _WARMUP_STEPS = 100
 _STEADY_SHARE = 0.2
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
     """A 2D view of a weight or its gradient. Convolutions are channels-last, so this is no copy."""
-    return weight.permute(0, 2, 3, 1).flatten(1) if weight.ndim == 4 else weight
+    return weight.movedim(1, -1).flatten(1)
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, rate: float) -> None:
+    def __init__(self, network: nn.Module, rate: float, name: OptimizerName = "muon") -> None:
+        """The paper's optimizers, RMSProp and Adam, keep a steady rate."""
+        self._scheduled = name == "muon"
         self._rate, self._parameters = rate, list(network.parameters())
-        self._hidden = [p for p in self._parameters if p.ndim > 1 and min(len(p), p[0].numel()) >= 16]
+        self._hidden = [
+            p for p in self._parameters if name == "muon" and p.ndim > 1 and min(len(p), p[0].numel()) >= 16
+        ]
         self._matrices = [_as_matrix(p.detach()) for p in self._hidden]
         others = [p for p in self._parameters if all(p is not hidden for hidden in self._hidden)]
-        self._parts = {
-            "muon": torch.optim.Muon(self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
-            "adamw": torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True),
-        }
+        self._parts: dict[str, torch.optim.Optimizer] = {}
+        if self._matrices:
+            self._parts["muon"] = torch.optim.Muon(
+                self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"
+            )
+        if name == "muon":
+            self._parts["adamw"] = torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True)
+        else:
+            self._parts[name] = torch.optim.RMSprop(others) if name == "rmsprop" else torch.optim.Adam(others)
 
     def step(self, loss: Tensor, steps: int, progress: float) -> None:
         """The rate warms up, holds, then falls in a line to zero as `progress` reaches 1."""
@@ -33,7 +45,7 @@ class Optimizer:
                 matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
             rate = self._rate * min((steps + 1) / _WARMUP_STEPS, 1) * min((1 - progress) / (1 - _STEADY_SHARE), 1)
             for part in self._parts.values():
-                part.param_groups[0]["lr"] = max(rate, 0)
+                part.param_groups[0]["lr"] = max(rate, 0) if self._scheduled else self._rate
                 part.step()
         for parameter in self._parameters:
             parameter.grad = None
@@ -42,5 +54,7 @@ class Optimizer:
         return {name: part.state_dict() for name, part in self._parts.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state.keys() != self._parts.keys():
+            raise BadOptionError("this run was started with another --recipe; resume it with that one")
         for name, part in self._parts.items():
             part.load_state_dict(state[name])

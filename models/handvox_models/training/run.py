@@ -3,7 +3,7 @@
 import math
 import signal
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -17,7 +17,7 @@ from handvox.errors import BadOptionError, UnavailableError
 from handvox.plugins import load_torch_part
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources, train_stage
-from handvox_models.training.stages import STAGES, with_earlier_network
+from handvox_models.training.models import MODELS, PAPER_RECIPE
 
 _WARM_START_RATE = 0.5
 _LOG_EVERY_S = 30
@@ -51,40 +51,58 @@ class _Reporter:
             tell(f"{self._name} {state.seconds / 60:.1f} min  {text}")
 
 
-def train_run(
-    folder: Path, seconds: float, names: list[str] | None, start: str | None, resources: Resources, seed: int
-) -> None:
-    if unknown := set(names or ()) - STAGES.keys():
-        raise BadOptionError(f"--stage must be one of {', '.join(STAGES)}, not {unknown.pop()!r}")
-    chosen = {name: stage for name, stage in STAGES.items() if not names or name in names}
-    paths = {name: folder / f"{name}.pt" for name in STAGES}
-    if start is not None:
-        for name, checkpoint in load_torch_part("read_bundle")(Bundle.open(start)).items():
-            if not paths[name].exists():
-                checkpoint.save(paths[name])
-    for name, stage in chosen.items():
-        if stage.follows and stage.follows not in chosen and not paths[stage.follows].exists():
-            raise BadOptionError(
-                f"{name} learns from {stage.follows}; train --stage {stage.follows} first, or give --from"
-            )
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
+@dataclass(frozen=True)
+class Plan:
+    model: str
+    seconds: float
+    stages: list[str] | None = None  # default: all
+    start: str | None = None  # a bundle
+    paper_recipe: bool = False
+    seed: int = 0
 
-    columns = "{task.description:8}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
+
+def _prepare(folder: Path, plan: Plan) -> list[str]:
+    """Copy the starting weights into the run's folder, and return the stages to train."""
+    stages = MODELS[plan.model].stages
+    if unknown := set(plan.stages or ()) - stages.keys():
+        raise BadOptionError(f"--stage must be one of {', '.join(stages)}, not {unknown.pop()!r}")
+    if plan.paper_recipe and plan.model != "paper":
+        raise BadOptionError("--recipe paper goes with --model paper")
+    if others := {Checkpoint.load(path).model for path in folder.glob("*.pt")} - {plan.model}:
+        raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
+    chosen = [name for name in stages if not plan.stages or name in plan.stages]
+    if plan.start is not None:
+        for name, checkpoint in load_torch_part("read_bundle")(Bundle.open(plan.start)).items():
+            shared = checkpoint.model != plan.model and name == "detector"
+            if (shared or checkpoint.model == plan.model) and not (folder / f"{name}.pt").exists():
+                replace(checkpoint, model=plan.model).save(folder / f"{name}.pt")
+    if plan.model == "paper" and not plan.stages and (folder / "detector.pt").exists():
+        chosen.remove("detector")  # it is shared, and is improved with `depth`
+    for name in chosen:
+        for earlier in stages[name].follows:
+            if earlier not in chosen and not (folder / f"{earlier}.pt").exists():
+                raise BadOptionError(f"{name} learns from {earlier}; train --stage {earlier} first, or give --from")
+    return chosen
+
+
+def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
+    model, chosen = MODELS[plan.model], _prepare(folder, plan)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
+    columns = "{task.description:9}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
     with Progress(*columns, console=Console(stderr=True)) as progress:
-        for name, stage in chosen.items():
-            torch.manual_seed(seed)
-            budget_s, path = seconds * stage.share / sum(other.share for other in chosen.values()), paths[name]
-            state = (
-                Checkpoint.load(path)
-                if path.exists()
-                else Checkpoint(stage.config, stage.network(**stage.config).state_dict())
-            )
+        for name in chosen:
+            torch.manual_seed(plan.seed)
+            stage, path = model.stages[name], folder / f"{name}.pt"
+            budget_s = plan.seconds * stage.share / sum(model.stages[other].share for other in chosen)
+            state = Checkpoint.load(path) if path.exists() else model.untrained(name)
             task = progress.add_task(name, total=budget_s, completed=round(state.seconds), figures="")
             if state.seconds >= budget_s:
                 continue
-            if state.history:
+            if plan.paper_recipe and name in PAPER_RECIPE:
+                stage = replace(stage, **PAPER_RECIPE[name], gpu_batch_factor=1)
+            elif state.history:
                 stage = replace(stage, rate=stage.rate * _WARM_START_RATE)
-            if stage.follows:
-                stage = with_earlier_network(stage, Checkpoint.load(paths[stage.follows]))
-            train_stage(stage, state, path, budget_s, resources, seed, _Reporter(progress, task, name))
+            earlier = {other: Checkpoint.load(folder / f"{other}.pt") for other in stage.follows}
+            stage = model.bound(stage, earlier, resources.device)
+            train_stage(stage, state, path, budget_s, resources, plan.seed, _Reporter(progress, task, name))
     tell(f"The run is complete. Next: handvox export {folder} --out BUNDLE")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -12,16 +13,16 @@ from torch import nn
 from handvox.arrays import Array, Floats, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
-from handvox.pipeline.cubes import Cubes
 from handvox.pipeline.fit import fit_hand
 from handvox.pipeline.locate import locate
+from handvox.pipeline.method import Method
 from handvox.pipeline.pose import Pose
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink, shrunken_pinhole
 from handvox.pipeline.steps import run
 from handvox.voxels.cube import Cube
 from handvox.voxels.occupancy import hand_occupancy
-from handvox.voxels.tsdf import tsdf_columns
-from handvox_models.networks.graphs import run_graph
+from handvox.voxels.tsdf import VOXELIZERS
+from handvox_models.networks.graphs import DEPTH_GRAPHS
 from handvox_models.networks.layers import mixed_precision
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, Capture, capture
@@ -31,13 +32,12 @@ from handvox_models.synthesis.scenes import Scene, random_scene
 Sample = dict[str, Array]
 _Item = TypeVar("_Item")
 
-CUBES = Cubes()
 _CROP_RADIUS_M = 0.19
 _MOST_PIXELS_PER_M = 460  # finer than any voxel
 _NOT_A_HAND_M = 0.11  # a cube whose centre is this far from every hand's holds none
 
 
-def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 1000) -> Iterator[_Item]:
+def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 4000) -> Iterator[_Item]:
     """Draw each item about `uses` times, far apart: a render costs more than a new view of it."""
     pool: list[_Item] = []
     while len(pool) < pool_size:
@@ -87,24 +87,28 @@ def _decoy_crop(rng: Generator, detector: TorchBackend) -> tuple[Capture, Floats
                 return _crop(rng, scene, centre_m), centre_m
 
 
-def _rolled(rng: Generator, cube: Cube, share: float) -> Cube:
+def _rolled(rng: Generator, method: Method, cube: Cube, share: float) -> Cube:
     down = rng.normal(size=3) if rng.random() < share else rng.normal(cube.axes[:, 1], 0.15)
-    return Cube.facing(cube.centre_m, cube.size_m * rng.normal(1, 0.03), down=down, mirrored=rng.random() < 0.5)
+    return method.cube(cube.centre_m, cube.size_m * rng.normal(1, 0.03), down=down, mirrored=rng.random() < 0.5)
 
 
-def roughly_aligned_cube(rng: Generator, hand: PosedHand, *, right_side: bool = True) -> Cube:
+def roughly_aligned_cube(rng: Generator, method: Method, hand: PosedHand, *, right_side: bool = True) -> Cube:
     """The aligned cube, placed as wrongly as a first look or the last frame would place it."""
     slack = 1 if rng.random() < 0.8 else 2.2
-    exact = CUBES.aligned(hand.joints_m, hand.is_right == right_side)
+    exact = method.aligned_cube(hand.joints_m, hand.is_right == right_side)
     down = rng.normal(unit(hand.joints_m[0] - hand.joints_m[9]), 0.13 * slack)
     centre_m, size_m = rng.normal(exact.centre_m, 0.0055 * slack), exact.size_m * rng.normal(0.99, 0.045)
-    return Cube.facing(centre_m, size_m, down=down, mirrored=exact.mirrored)
+    return method.cube(centre_m, size_m, down=down, mirrored=exact.mirrored)
 
 
-def pose_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
-    """`earlier` is the detector."""
-    backend = TorchBackend({"detector": earlier})
-    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng, backend), 6, 300)
+def _voxels(method: Method, crop: Capture, cube: Cube) -> Array:
+    voxels = VOXELIZERS[method.voxels](crop.depth, cube)
+    return voxels if method.voxels == "columns" else np.rint(voxels * 127).astype(np.int8)  # to feed a GPU
+
+
+def pose_samples(rng: Generator, method: Method, detector: nn.Module) -> Iterator[Sample]:
+    backend = TorchBackend(DEPTH_GRAPHS, {"detector": detector})
+    crops, decoys = reused(rng, lambda: hand_crop(rng), 6), reused(rng, lambda: _decoy_crop(rng, backend), 6, 700)
     while True:
         is_hand = rng.random() < 0.85
         aligned = rng.random() < (0.6 if is_hand else 0.55)
@@ -115,17 +119,19 @@ def pose_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
             crop = next(crops)
             hand = crop.hands[0]
             if aligned:
-                cube = roughly_aligned_cube(rng, hand, right_side=rng.random() > CUBES.wrong_side_share)
+                cube = roughly_aligned_cube(rng, method, hand, right_side=rng.random() > method.wrong_side_share)
             else:
-                cube = _rolled(rng, CUBES.first(rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))), 0.15)
+                cube = _rolled(
+                    rng, method, method.first_cube(rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))), 0.15
+                )
             joints, palm = cube.from_camera(hand.joints_m), hand.palm_axes.T[1:] @ cube.axes
             angles, right = hand.angles[FREE_ANGLES], hand.is_right != cube.mirrored
         else:
             crop, centre_m = next(decoys)
-            cube = _rolled(rng, CUBES.first(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
+            cube = _rolled(rng, method, method.first_cube(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
             cube = replace(cube, size_m=rng.uniform(0.16, 0.26)) if aligned else cube
         yield {
-            "columns": tsdf_columns(crop.depth, cube),
+            "voxels": _voxels(method, crop, cube),
             "joints": joints.astype("f4"),
             "palm": palm.astype("f4"),
             "angles": angles.astype("f4"),
@@ -135,35 +141,40 @@ def pose_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
         }
 
 
-def mesh_samples(rng: Generator, earlier: nn.Module) -> Iterator[Sample]:
-    """Steps 4 and 5 learn from the real mistakes of `earlier`, the pose network."""
-    crops = reused(rng, lambda: hand_crop(rng), 4, 300)
-
-    def posed_samples() -> Iterator[Sample]:
-        while True:
-            batch = [next(crops) for _ in range(16)]
-            cubes = [roughly_aligned_cube(rng, crop.hands[0]) for crop in batch]
-            columns = np.stack([tsdf_columns(crop.depth, cube) for crop, cube in zip(batch, cubes, strict=True)])
-            with mixed_precision(torch.device("cpu")):
-                outputs = run_graph("pose", earlier, {"columns": columns, "aligned": np.ones(len(batch), "f4")})
-            for index, (crop, cube) in enumerate(zip(batch, cubes, strict=True)):
-                fitted = fit_hand(
-                    Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), crop.hands[0].is_right
-                )
-                vertices = cube.from_camera(crop.hands[0].vertices_m())
-                yield {
-                    "columns": columns[index],
-                    "joints": cube.from_camera(fitted.joints_m).astype("f4"),
-                    "posed": cube.from_camera(fitted.vertices_m()).astype("f4"),
-                    "vertices": vertices.astype("f4"),
-                    "occupancy": hand_occupancy(vertices),
-                    "half_cube_m": np.array(cube.size_m / 2, "f4"),
-                }
-
-    return reused(rng, posed_samples().__next__, 2)
+def _shapes(rng: Generator, method: Method) -> Iterator[tuple[Sample, Cube]]:
+    for crop in reused(rng, lambda: hand_crop(rng), 4):
+        cube = roughly_aligned_cube(rng, method, crop.hands[0])
+        vertices = cube.from_camera(crop.hands[0].vertices_m())
+        sample = {
+            "voxels": _voxels(method, crop, cube),
+            "vertices": vertices.astype("f4"),
+            "occupancy": hand_occupancy(vertices),
+            "half_cube_m": np.array(cube.size_m / 2, "f4"),
+        }
+        yield sample, cube
 
 
-def detector_samples(rng: Generator) -> Iterator[Sample]:
+def shape_samples(rng: Generator, method: Method) -> Iterator[Sample]:
+    return (sample for sample, _ in _shapes(rng, method))
+
+
+def mesh_samples(rng: Generator, method: Method, pose: nn.Module) -> Iterator[Sample]:
+    """Shapes with the hand model as it is fitted to the pose network's real answers."""
+    shapes = _shapes(rng, method)
+    while batch := list(islice(shapes, 16)):
+        inputs = {
+            "voxels": np.stack([sample["voxels"] for sample, _ in batch]),
+            "aligned": np.ones(len(batch), "f4"),
+        }
+        with mixed_precision(torch.device("cpu")):
+            outputs = DEPTH_GRAPHS["pose"].run(pose, inputs)
+        for index, (sample, cube) in enumerate(batch):
+            fitted = fit_hand(Pose.read({name: rows[index] for name, rows in outputs.items()}, cube), not cube.mirrored)
+            fitted_m = {"joints": fitted.joints_m, "posed": fitted.vertices_m()}
+            yield sample | {name: cube.from_camera(points_m).astype("f4") for name, points_m in fitted_m.items()}
+
+
+def detector_samples(rng: Generator, method: Method) -> Iterator[Sample]:
     for scene in reused(rng, lambda: random_scene(rng, hands=rng.random() < 0.75), 3, 300):
         yield _detector_sample(rng, _reframed(rng, scene.mirrored() if rng.random() < 0.5 else scene))
 

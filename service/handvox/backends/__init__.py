@@ -5,10 +5,15 @@ import os
 
 from handvox.backends.base import Backend
 from handvox.backends.cpu import CpuBackend
+from handvox.backends.device import Device
+from handvox.backends.engines import Engines
+from handvox.backends.onnx_cuda import OnnxCudaBackend
+from handvox.backends.streamed import StreamedBackend
 from handvox.bundle import Bundle
-from handvox.errors import BadOptionError, UnavailableError
+from handvox.errors import BadOptionError
+from handvox.plugins import load_torch_part
 
-_NOT_BUILT = ("cuda", "onnx-cuda", "tensorrt")
+NAMES = ("auto", "cpu", "cpu-fp32", "cuda", "onnx-cuda", "tensorrt", "torch")
 
 
 def usable_cores() -> int:
@@ -21,11 +26,18 @@ def default_workers() -> int:
 
 
 def load_backend(name: str, bundle: Bundle, threads: int | None = None) -> Backend:
-    """`threads` work on each frame. The networks are too small to gain from more than four."""
-    if name in _NOT_BUILT:
-        raise UnavailableError(f"this release has no {name} backend; use --backend cpu")
-    if name not in ("auto", "cpu", "cpu-fp32"):
-        raise BadOptionError(f"backend must be auto, cpu or cpu-fp32, not {name!r}")
+    """A backend that is missing is refused, never replaced. On the CPU, `threads` work on each frame."""
+    if name not in NAMES:
+        raise BadOptionError(f"backend must be one of {', '.join(NAMES)}, not {name!r}")
     if name == "auto":
-        logging.getLogger("handvox").info("backend auto chose cpu")
-    return CpuBackend(bundle, threads or min(usable_cores(), 4), quantized=name != "cpu-fp32")
+        logging.getLogger("handvox").info("backend auto chose cpu; a GPU is used only when --backend names one")
+    if name in ("auto", "cpu", "cpu-fp32"):
+        return CpuBackend(bundle, threads or min(usable_cores(), 4), quantized=name != "cpu-fp32")
+    if name == "onnx-cuda":
+        return OnnxCudaBackend(bundle)
+    if name == "torch":
+        eager: Backend = load_torch_part("eager")(bundle)
+        return eager
+    device = Device(name)
+    graphs = Engines(bundle, device) if name == "tensorrt" else load_torch_part("cuda_graphs")(bundle)
+    return StreamedBackend(name, bundle, device, graphs)

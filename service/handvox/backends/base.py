@@ -6,25 +6,35 @@ from typing import Any, Protocol
 
 from handvox.frames.pinhole import DepthImage
 from handvox.voxels.cube import Cube
+from handvox.voxels.tsdf import VoxelKind
 
 Buffers = Mapping[str, Any]  # one sample's arrays, with no batch axis
 
 
 @dataclass(frozen=True, eq=False)
 class Voxelize:
-    """Answered with the buffer `columns`."""
+    """Answered with the buffer `voxels`."""
 
     depth: DepthImage
     cube: Cube
+    kind: VoxelKind
     name = "voxelize"
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Answered with the graph's outputs."""
+    """Answered with the outputs of `graphs`, which may run side by side. Each takes the inputs that it names.
 
-    name: str
+    The outputs in `fetch` are NumPy arrays. The others may stay on a device, and are good only as later inputs.
+    """
+
+    graphs: Sequence[str]
     inputs: Buffers
+    fetch: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.graphs)
 
 
 Call = Voxelize | Run
@@ -38,4 +48,6 @@ class Backend(Protocol):
 
     def voxelize(self, calls: Sequence[Voxelize]) -> list[Buffers]: ...
 
-    def run(self, graph: str, inputs: Sequence[Buffers]) -> list[Buffers]: ...
+    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+        """All of `calls` name the same graphs."""
+        ...

@@ -1,16 +1,16 @@
 """ONNX Runtime and the Numba voxelizer, on the CPU."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llvmlite.binding import get_host_cpu_features
 
-from handvox.backends.base import Buffers, Voxelize
+from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.bundle import Bundle
-from handvox.voxels.tsdf import tsdf_columns
+from handvox.voxels.tsdf import VOXELIZERS
 
-_WORTH_THREADS = ("detector", "pose", "shape")  # the others' steps are too small to share out
+_NOT_WORTH_THREADS = ("register",)  # its steps are too small to share out
 
 
 def runtime() -> Any:
@@ -32,6 +32,7 @@ class CpuBackend:
     """Safe to call from many threads at once."""
 
     device = "cpu"
+    _providers: Sequence[Any] = ("CPUExecutionProvider",)
     batch_size = 1  # so that no frame waits for another
 
     def __init__(self, bundle: Bundle, threads: int, *, quantized: bool = True) -> None:
@@ -45,17 +46,21 @@ class CpuBackend:
         # Otherwise each graph's idle threads spin, and starve the next graph.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.x64quantprecision", "1" if _overflows_in_int8() else "0")
-        self._sessions = {}
+        self._sessions, self._graphs = {}, bundle.manifest["graphs"]
         for name, file in files.items():
-            options.intra_op_num_threads = threads if name in _WORTH_THREADS else 1
-            self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, ["CPUExecutionProvider"])
-        self._outputs = {name: [out.name for out in session.get_outputs()] for name, session in self._sessions.items()}
+            options.intra_op_num_threads = 1 if name in _NOT_WORTH_THREADS else threads
+            self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, self._providers)
 
     @staticmethod
     def voxelize(calls: Sequence[Voxelize]) -> list[Buffers]:
-        return [{"columns": tsdf_columns(call.depth, call.cube)} for call in calls]
+        return [{"voxels": VOXELIZERS[call.kind](call.depth, call.cube)} for call in calls]
 
-    def run(self, graph: str, inputs: Sequence[Buffers]) -> list[Buffers]:
-        session, names = self._sessions[graph], self._outputs[graph]
-        batches = (session.run(names, {name: value[None] for name, value in sample.items()}) for sample in inputs)
-        return [{name: value[0] for name, value in zip(names, batch, strict=True)} for batch in batches]
+    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+        return [dict(output for graph in call.graphs for output in self._run(graph, call.inputs)) for call in calls]
+
+    def _run(self, graph: str, inputs: Buffers) -> Iterator[tuple[str, Any]]:
+        names = self._graphs[graph]
+        batch = self._sessions[graph].run(
+            list(names["outputs"]), {name: inputs[name][None] for name in names["inputs"]}
+        )
+        return zip(names["outputs"], (rows[0] for rows in batch), strict=True)

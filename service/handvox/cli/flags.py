@@ -60,4 +60,4 @@ class Reading:
 
 MeshFormat = Literal["ply", "obj", "glb"]
 Model = Annotated[str, typer.Option(help="A shipped model, or a bundle's folder.")]
-BackendName = Annotated[str, typer.Option("--backend", help="auto, cpu, or cpu-fp32 for no 8-bit arithmetic.")]
+BackendName = Annotated[str, typer.Option("--backend", help="auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")]

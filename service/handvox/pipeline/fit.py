@@ -18,7 +18,7 @@ from handvox.hand.skeleton import (
     THUMB_BONES,
 )
 from handvox.hand.template import template
-from handvox.pipeline.cubes import hand_size
+from handvox.pipeline.method import hand_size
 from handvox.pipeline.pose import Pose
 
 _STEPS = 3
@@ -49,11 +49,11 @@ def _skeleton() -> Skeleton:
     return Skeleton(*baked, POINT_BONES, JOINT_POINTS, angle_columns, length_columns)
 
 
-def fit_hand(pose: Pose, is_right: bool) -> PosedHand:
+def fit_hand(pose: Pose, is_right: bool, steps: int = _STEPS) -> PosedHand:
     """Gauss-Newton from the network's own rotations, trusting each joint as far as the network does."""
     start = np.zeros(_LENGTHS.stop)
     start[_ANGLES], start[SIZE] = pose.free_angles, math.log(hand_size(pose.joints_m) + 1e-3)
     errors_m, palm_axes = _ERROR_PER_AXIS * pose.errors_m, np.ascontiguousarray(pose.palm_axes(is_right))
-    *placed, parameters = fit_joints(_skeleton(), pose.joints_m, errors_m, palm_axes, start, _BOUNDS, _STEPS)
+    *placed, parameters = fit_joints(_skeleton(), pose.joints_m, errors_m, palm_axes, start, _BOUNDS, steps)
     angles, palm_axes, wrist_m, scales = placed
     return PosedHand(angles, palm_axes, wrist_m, scales, parameters[_SHAPE])

@@ -29,7 +29,8 @@ def locate(depth: DepthImage, box: Floats | None = None) -> Steps[list[Candidate
     in_range = (z_m > NEAREST_HAND_M) & (z_m < FARTHEST_HAND_M)
     if not in_range.any():
         return []
-    votes = (yield Run("detector", {"depth_m": small_m, "focal": np.array(pinhole.fx, np.float32)}))["votes"]
+    inputs = {"depth_m": small_m, "focal": np.array(pinhole.fx, np.float32)}
+    votes = (yield Run(["detector"], inputs, fetch=["votes"]))["votes"]
     logits = np.where(in_range, votes[0], -np.inf)
     rows, columns = np.nonzero(logits > (_LEAST_LOGIT if box is None else min(_LEAST_LOGIT, logits.max() - 1)))
     logits = logits[rows, columns]

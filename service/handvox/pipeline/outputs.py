@@ -8,12 +8,13 @@ import numpy as np
 from handvox.arrays import Floats, unit
 from handvox.frames.view import View
 from handvox.geometry import transformed
+from handvox.hand.model import PosedHand
 from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions, xr_radii_m
 from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
 from handvox.options import Options
-from handvox.pipeline.cubes import hand_size
 from handvox.pipeline.fit import fit_hand
 from handvox.pipeline.locate import FARTHEST_HAND_M, NEAREST_HAND_M
+from handvox.pipeline.method import Method, hand_size
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.shrink import shrink
@@ -35,19 +36,30 @@ class Geometry:
     vertices_m: Floats | None
 
 
-def measure(view: View, seen: Sighting, options: Options) -> Steps[tuple[Geometry, Occupancy | None]]:
+def place_hand(method: Method, seen: Sighting) -> tuple[PosedHand, Floats]:
+    """The hand model and the points to report. Without a fit, the joints and rotations are the network's own."""
+    if method.fit:
+        hand = fit_hand(seen.pose, seen.is_right)
+        return hand, hand.points_m
+    hand = fit_hand(seen.pose, seen.is_right, steps=0)
+    points_m = hand.points_m.copy()
+    points_m[JOINT_POINTS] = seen.pose.joints_m
+    return hand, points_m
+
+
+def measure(method: Method, view: View, seen: Sighting, options: Options) -> Steps[tuple[Geometry, Occupancy | None]]:
     """Fit the hand model and, if they are asked for, run steps 4 and 5."""
-    hand = fit_hand(seen.pose, seen.is_right)
+    hand, points_m = place_hand(method, seen)
     vertices_m = occupancy = None
     if options.mesh or options.occupancy:
         shape = yield from estimate_shape(
-            seen, hand, register=options.mesh and options.registration == "gcn", occupancy=options.occupancy
+            method, seen, hand, register=options.mesh and options.registration == "gcn", occupancy=options.occupancy
         )
         if options.mesh:
             vertices_m = transformed(shape.vertices_m, view.to_space, view.origin_m)
         if shape.occupancy_logits is not None:
             occupancy = _occupancy(view, seen, shape.occupancy_logits, AXIS_SIGNS[options.axes])
-    points_m = transformed(hand.points_m, view.to_space, view.origin_m)
+    points_m = transformed(points_m, view.to_space, view.origin_m)
     return Geometry(points_m, view.to_space @ hand.bone_axes, vertices_m), occupancy
 
 

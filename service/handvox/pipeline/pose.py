@@ -8,6 +8,8 @@ import numpy as np
 from handvox.arrays import Floats, axes_from, centre_of
 from handvox.voxels.cube import Cube
 
+POSE_OUTPUTS = ("joints", "log_errors", "palm", "angles", "logits")
+
 
 @dataclass(frozen=True, eq=False)
 class Pose:

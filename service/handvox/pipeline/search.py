@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from handvox.arrays import Floats
-from handvox.backends.base import Run, Voxelize
+from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.options import Options
-from handvox.pipeline.cubes import Cubes
 from handvox.pipeline.locate import locate
-from handvox.pipeline.pose import Pose
+from handvox.pipeline.method import Method
+from handvox.pipeline.pose import POSE_OUTPUTS, Pose
 from handvox.pipeline.steps import Steps
 from handvox.voxels.cube import Cube
 
@@ -30,7 +29,7 @@ class Sighting:
     """A hand, as read from an aligned cube."""
 
     pose: Pose
-    columns: Any  # the backend's buffer of that cube
+    buffers: Buffers  # that cube's voxels, and the pose network's outputs
     side_evidence: float  # log odds that the cube's side is the hand's, less the prior of training
 
     @property
@@ -50,36 +49,36 @@ class Sighting:
         return math.dist(self.pose.centre_m, self.pose.cube.centre_m) > _OFF_CENTRE_M
 
 
-def _read(depth: DepthImage, cube: Cube, aligned: bool) -> Steps[tuple[Pose, Any]]:
-    columns = (yield Voxelize(depth, cube))["columns"]
-    outputs = yield Run("pose", {"columns": columns, "aligned": np.array(aligned, np.float32)})
-    return Pose.read(outputs, cube), columns
+def _read(depth: DepthImage, method: Method, cube: Cube, aligned: bool) -> Steps[tuple[Pose, Buffers]]:
+    voxels = yield Voxelize(depth, cube, method.voxels)
+    outputs = yield Run(["pose"], {**voxels, "aligned": np.array(aligned, np.float32)}, fetch=POSE_OUTPUTS)
+    return Pose.read(outputs, cube), {**voxels, **outputs}
 
 
-def look_at(depth: DepthImage, cubes: Cubes, joints_m: Floats, is_right: bool) -> Steps[Sighting]:
+def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool) -> Steps[Sighting]:
     """Read the hand that is expected at these joints."""
-    pose, columns = yield from _read(depth, cubes.aligned(joints_m, is_right), aligned=True)
-    return Sighting(pose, columns, pose.right_logit - math.log(1 / cubes.wrong_side_share - 1))
+    pose, buffers = yield from _read(depth, method, method.aligned_cube(joints_m, is_right), aligned=True)
+    return Sighting(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
 
 
-def _examine(depth: DepthImage, cubes: Cubes, centre_m: Floats, is_right: bool | None) -> Steps[Sighting | None]:
+def _examine(depth: DepthImage, method: Method, centre_m: Floats, is_right: bool | None) -> Steps[Sighting | None]:
     """Look twice at a sure hand; again if it was far from where it was expected, or its side is in doubt."""
-    first, _ = yield from _read(depth, cubes.first(centre_m), aligned=False)
+    first, _ = yield from _read(depth, method, method.first_cube(centre_m), aligned=False)
     if first.hand_logit < _WORTH_A_SECOND_LOOK:
         return None
-    seen = yield from look_at(depth, cubes, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
+    seen = yield from look_at(depth, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
     if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK:
         return None
     if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
-        other = yield from look_at(depth, cubes, seen.pose.joints_m, not seen.is_right)
+        other = yield from look_at(depth, method, seen.pose.joints_m, not seen.is_right)
         seen = other if other.side_evidence > evidence else seen
     if seen.is_off_centre:
-        seen = yield from look_at(depth, cubes, seen.pose.joints_m, seen.is_right)
+        seen = yield from look_at(depth, method, seen.pose.joints_m, seen.is_right)
     return seen if seen.is_hand else None
 
 
 def find_hands(
-    depth: DepthImage, cubes: Cubes, is_right: bool | None, box: Floats | None, known: Sequence[Sighting] = ()
+    depth: DepthImage, method: Method, is_right: bool | None, box: Floats | None, known: Sequence[Sighting] = ()
 ) -> Steps[list[Sighting]]:
     """The hands in a frame other than those `known`, best first. `is_right` and `box` are the caller's hints."""
     found: list[Sighting] = []
@@ -89,7 +88,7 @@ def find_hands(
 
     for candidate in (yield from locate(depth, box)):
         if is_new(candidate.centre_m, _NEAR_KNOWN_HAND_M):
-            seen = yield from _examine(depth, cubes, candidate.centre_m, is_right)
+            seen = yield from _examine(depth, method, candidate.centre_m, is_right)
             if seen and is_new(seen.pose.centre_m, SAME_HAND_M):
                 found.append(seen)
     return sorted(found, key=lambda seen: -seen.pose.hand_logit)

@@ -7,6 +7,7 @@ import numpy as np
 from handvox.arrays import Floats
 from handvox.backends.base import Run
 from handvox.hand.model import PosedHand
+from handvox.pipeline.method import Method
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.steps import Steps
 
@@ -17,15 +18,17 @@ class Shape:
     occupancy_logits: Floats | None  # (z, y, x) across the sighting's cube
 
 
-def estimate_shape(seen: Sighting, hand: PosedHand, *, register: bool, occupancy: bool = False) -> Steps[Shape]:
+def estimate_shape(
+    method: Method, seen: Sighting, hand: PosedHand, *, register: bool, occupancy: bool = False
+) -> Steps[Shape]:
     """The aligned cube shows every hand as a right hand, which mirrors left hands in and out."""
-    cube = seen.pose.cube
-    in_cube = replace(
-        hand, palm_axes=cube.axes.T @ hand.palm_axes * (2 / cube.size_m), wrist_m=cube.from_camera(hand.wrist_m)
-    )
-    inputs = {"columns": seen.columns, "joints": in_cube.joints_m.astype(np.float32), "posed": in_cube.vertices_m()}
-    shaped = yield Run("shape", inputs)
-    vertices = (yield Run("register", shaped))["vertices"] if register else shaped["surface"]
-    # Registration reads the occupancy only at its nodes, so the whole grid is filled only on request.
-    logits = (yield Run("occupancy", {"spans": shaped["spans"]}))["logits"] if occupancy else None
-    return Shape(cube.to_camera(vertices), logits)
+    cube, buffers = seen.pose.cube, dict(seen.buffers)
+    if method.fit:
+        axes = cube.axes.T @ hand.palm_axes * (2 / cube.size_m)
+        in_cube = replace(hand, palm_axes=axes, wrist_m=cube.from_camera(hand.wrist_m))
+        buffers |= {"joints": in_cube.joints_m.astype(np.float32), "posed": in_cube.vertices_m()}
+    buffers |= yield Run(method.shape_graphs, buffers, fetch=["surface"] * (not register) + ["occupancy"] * occupancy)
+    if occupancy and "occupancy" not in buffers:  # `depth` reads it only at its nodes, and fills the grid on request
+        buffers |= yield Run(["occupancy"], buffers, fetch=["occupancy"])
+    vertices = (yield Run(["register"], buffers, fetch=["vertices"]))["vertices"] if register else buffers["surface"]
+    return Shape(cube.to_camera(vertices), buffers["occupancy"] if occupancy else None)

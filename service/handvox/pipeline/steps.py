@@ -47,7 +47,7 @@ def run_together(
         if name == Voxelize.name:
             buffers = backend.voxelize([call for call in calls.values() if isinstance(call, Voxelize)])
         else:
-            buffers = backend.run(name, [call.inputs for call in calls.values() if isinstance(call, Run)])
+            buffers = backend.run([call for call in calls.values() if isinstance(call, Run)])
         answers = list(zip(calls, buffers, strict=True))
         if observe:
             observe(name, perf_counter() - called, len(calls))

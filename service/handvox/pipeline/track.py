@@ -10,7 +10,7 @@ from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.frames.view import View
 from handvox.hand.skeleton import JOINT_POINTS
 from handvox.options import Options
-from handvox.pipeline.cubes import Cubes
+from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import Geometry, describe, measure
 from handvox.pipeline.search import SAME_HAND_M, Sighting, find_hands, look_at, shown_side
 from handvox.pipeline.smoothing import Smoother
@@ -57,8 +57,8 @@ class _Track:
 class Tracks:
     """One stream's memory. Its frames must come one at a time."""
 
-    def __init__(self, cubes: Cubes) -> None:
-        self._cubes = cubes
+    def __init__(self, method: Method) -> None:
+        self._method = method
         self._following: list[_Track] = []
         self._lost: list[_Track] = []
         self._next_id = 0
@@ -82,13 +82,13 @@ class Tracks:
         if room > 0 and (not sightings or recently_lost or self._since_search >= _SEARCH_EVERY):
             self._since_search = 0
             box, known = view.box(options.box), list(sightings.values())
-            for seen in (yield from find_hands(view.depth, self._cubes, shown_side(view, options), box, known))[:room]:
+            for seen in (yield from find_hands(view.depth, self._method, shown_side(view, options), box, known))[:room]:
                 track, seen = yield from self._identify(view, seen)
                 sightings[track] = seen
 
         self._following, hands = sorted(sightings, key=lambda track: track.id), []
         for track in self._following:
-            geometry, occupancy = yield from measure(view, sightings[track], options)
+            geometry, occupancy = yield from measure(self._method, view, sightings[track], options)
             timed = timestamp is not None and track.unseen_s <= _BROKEN_AFTER_S
             geometry = track.advance(geometry, sightings[track], smooth)
             hands.append(
@@ -114,9 +114,9 @@ class Tracks:
         if wrong_side or expected_m[9, 2] < 0.05:
             track.side_evidence = 0
             return None  # the search that follows reads its side afresh
-        seen = yield from look_at(view.depth, self._cubes, expected_m, track.is_right)
+        seen = yield from look_at(view.depth, self._method, expected_m, track.is_right)
         if seen.is_hand and seen.is_off_centre:
-            seen = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, track.is_right)
+            seen = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
         return seen if seen.is_hand else None
 
     def _identify(self, view: View, seen: Sighting) -> Steps[tuple[_Track, Sighting]]:
@@ -132,7 +132,7 @@ class Tracks:
             if (
                 track.side_evidence > 0 and apart_m(track) < _REACH_M and track.unseen_s < _BROKEN_AFTER_S
             ):  # one frame's side counts for less
-                again = yield from look_at(view.depth, self._cubes, seen.pose.joints_m, track.is_right)
+                again = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
                 if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:
                     self._lost.remove(track)
                     return track, again

@@ -15,7 +15,7 @@ class Settings:
     model: list[str] | None = described(
         None, "A shipped model or a bundle's folder. Repeat for several. Default: depth."
     )
-    backend: str = described("auto", "auto, cpu, or cpu-fp32 for no 8-bit arithmetic.")
+    backend: str = described("auto", "auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")
     workers: int | None = described(None, "Frames worked on at once. Default: one for each core, up to 8.")
     api_key: str | None = field(default=None, repr=False, metadata={"description": "Require this key of callers."})
     tls_cert: Path | None = described(None, "A PEM certificate chain. With --tls-key, both ports speak TLS only.")

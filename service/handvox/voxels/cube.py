@@ -7,7 +7,7 @@ import numpy as np
 from handvox.arrays import Floats, axes_from, determinant
 from handvox.geometry import transformed
 
-_DOWN = np.array([0.0, 1.0, 0.0])
+DOWN = np.array([0.0, 1.0, 0.0])
 _RAY_LAST = [np.array([[x, 0, 0], [0, 0, 1], [0, 1, 0]], float) for x in (-1, 1)]
 
 
@@ -20,7 +20,7 @@ class Cube:
     size_m: float
 
     @classmethod
-    def facing(cls, centre_m: Floats, size_m: float, *, down: Floats = _DOWN, mirrored: bool = False) -> "Cube":
+    def facing(cls, centre_m: Floats, size_m: float, *, down: Floats = DOWN, mirrored: bool = False) -> "Cube":
         """A cube whose z is the ray through its centre, and whose y is as near to `down` as it can be."""
         return cls(centre_m, axes_from(centre_m, down) @ _RAY_LAST[bool(mirrored)], size_m)
 

@@ -1,11 +1,16 @@
 """The projective truncated signed distance function (HandVoxNet++, section 4.1)."""
 
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
 import numpy as np
 
 from handvox.arrays import Array, Floats, kernel
 from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels.cube import Cube
 
+VoxelKind = Literal["columns", "tsdf"]
 GRID = 88
 TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
@@ -15,11 +20,11 @@ _BRICK_RADIUS = float(np.linalg.norm([_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS
 _LEAST_PIXELS_PER_VOXEL = 1.4
 _BLOCK, _LAST_BIT = 4, 60
 _Voxel = tuple[int, int, int]
-_NEAREST, _NO_READING = 1.0, 1e6
+NEAREST, _NO_READING = 1.0, 1e6
 _LAYER_Z = (np.arange(GRID) + 0.5) * (2 / GRID) - 1
 # Of two surfaces in one column, the nearer counts e times more for each tenth of a half cube.
 FRONT_WEIGHTS = np.exp(10 * (1 - _LAYER_Z))
-_LAYER_WEIGHTS = np.stack([FRONT_WEIGHTS * _LAYER_Z, FRONT_WEIGHTS], axis=1).astype(np.float32)
+LAYER_WEIGHTS = np.stack([FRONT_WEIGHTS * _LAYER_Z, FRONT_WEIGHTS], axis=1).astype(np.float32)
 
 
 def projective_tsdf(depth: DepthImage, cube: Cube) -> Floats:
@@ -37,7 +42,7 @@ def tsdf_columns(depth: DepthImage, cube: Cube) -> Floats:
     With band = 1 - |TSDF|, the channels are the sums of band x FRONT_WEIGHTS x z, of band x FRONT_WEIGHTS and of
     band, then the TSDF of the nearest layer. One view puts about one surface in a column, so little is lost.
     """
-    return _columns(*_view(depth, cube), _LAYER_WEIGHTS)
+    return _columns(*_view(depth, cube), LAYER_WEIGHTS)
 
 
 def pixel_stride(pinhole: Pinhole, cube: Cube) -> int:
@@ -46,19 +51,49 @@ def pixel_stride(pinhole: Pinhole, cube: Cube) -> int:
     return max(int(per_voxel / _LEAST_PIXELS_PER_VOXEL), 1)
 
 
-def _view(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Floats]:
-    """The ranges of the pixels that the cube covers, their intrinsics, and the first voxel with its three steps.
+VOXELIZERS: dict[VoxelKind, Callable[[DepthImage, Cube], Floats]] = {"tsdf": projective_tsdf, "columns": tsdf_columns}
+VOXEL_SHAPES: dict[VoxelKind, tuple[int, ...]] = {"tsdf": (GRID, GRID, GRID), "columns": (COLUMN_SUMS, GRID, GRID)}
+
+
+def framing(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Array, Array, float]:
+    """The first voxel with its three steps; the intrinsics, rows and columns of the pixels to read; units a metre.
 
     Lengths are in truncation distances.
     """
     full, per_metre = depth.pinhole, GRID / (TRUNCATION_VOXELS * cube.size_m)
     intrinsics = np.array([full.fx, full.fy, full.cx, full.cy], np.float32)
-    lattice, rows, columns = _frame_cube(
-        cube.centre_m * per_metre, cube.axes, intrinsics, depth.values.shape, pixel_stride(full, cube)
-    )
+    stride = pixel_stride(full, cube)
+    lattice, rows, columns = _frame_cube(cube.centre_m * per_metre, cube.axes, intrinsics, depth.values.shape, stride)
+    return lattice, intrinsics, rows, columns, per_metre
+
+
+def _view(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Floats]:
+    lattice, intrinsics, rows, columns, per_metre = framing(depth, cube)
     ranges = depth.sample_m(rows, columns)
     _depths_to_ranges(ranges, intrinsics, per_metre)
     return ranges, intrinsics, lattice
+
+
+# The next three are the whole formula for one voxel, in float32. The CUDA kernel compiles the same functions.
+
+
+@kernel
+def nearest_pixel(across: Any, inverse_z: Any, focal: Any, centre: Any, last: Any) -> Any:
+    """The column or row that a voxel projects to, held within the window."""
+    return np.int32(min(max(across * inverse_z * focal + centre + np.float32(0.5), np.float32(0)), last))
+
+
+@kernel
+def pixel_range(z: Any, x_slope: Any, y_slope: Any) -> Any:
+    """A reading's distance along its ray. A pixel without one is very far away."""
+    length = z * math.sqrt(np.float32(1) + x_slope * x_slope + y_slope * y_slope)
+    return length if length > 0 else np.float32(_NO_READING)
+
+
+@kernel
+def truncated_distance(reading: Any, x: Any, y: Any, z: Any) -> Any:
+    """Equation 1."""
+    return min(max(reading - math.sqrt(x * x + y * y + z * z), np.float32(-1)), np.float32(1))
 
 
 @kernel
@@ -72,8 +107,8 @@ def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, size: _Voxel) ->
         x = lattice[0, 0] + i * lattice[1, 0] + j * lattice[2, 0] + k * lattice[3, 0]
         y = lattice[0, 1] + i * lattice[1, 1] + j * lattice[2, 1] + k * lattice[3, 1]
         z = lattice[0, 2] + i * lattice[1, 2] + j * lattice[2, 2] + k * lattice[3, 2]
-        if z < _NEAREST:  # at the lens, a box can cover any pixel
-            return -_NO_READING, _NO_READING, -_NO_READING, _NO_READING, _NEAREST, _NO_READING
+        if z < NEAREST:  # at the lens, a box can cover any pixel
+            return -_NO_READING, _NO_READING, -_NO_READING, _NO_READING, NEAREST, _NO_READING
         u, v = x / z * intrinsics[0] + intrinsics[2], y / z * intrinsics[1] + intrinsics[3]
         length = np.sqrt(x * x + y * y + z * z)
         u0, u1, v0, v1, near, far = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(near, length), max(far, length)
@@ -113,8 +148,7 @@ def _depths_to_ranges(depths: Floats, intrinsics: Floats, per_metre: float) -> N
         row, y = depths[i], (np.float32(i) - cy) / fy
         for j in range(len(row)):
             x = (np.float32(np.int32(j)) - cx) / fx
-            length = row[j] * np.float32(per_metre) * np.sqrt(np.float32(1) + x * x + y * y)
-            row[j] = length if length > 0 else np.float32(_NO_READING)
+            row[j] = pixel_range(row[j] * np.float32(per_metre), x, y)
 
 
 @kernel
@@ -132,25 +166,22 @@ def _layer(
     ranges: Floats, intrinsics: Floats, lattice: Floats, centres: Floats, layer: int, pixels: Array, out: Floats
 ) -> None:
     """The TSDF of a tile in one layer. Gathering has a loop of its own, so that the other two vectorize."""
-    fx, fy, cx, cy = intrinsics[0], intrinsics[1], intrinsics[2] + np.float32(0.5), intrinsics[3] + np.float32(0.5)
+    fx, fy, cx, cy = intrinsics[0], intrinsics[1], intrinsics[2], intrinsics[3]
     width, last_column, last_row = (
         np.int32(ranges.shape[1]),
         np.float32(ranges.shape[1] - 1),
         np.float32(len(ranges) - 1),
     )
-    zero, one, steps = np.float32(0), np.float32(1), np.float32(layer)
+    steps, readings = np.float32(layer), ranges.reshape(-1)
     dx, dy, dz = lattice[3, 0] * steps, lattice[3, 1] * steps, lattice[3, 2] * steps
-    readings = ranges.reshape(-1)
     for i in range(len(out)):
-        inverse_z = one / max(centres[2, i] + dz, np.float32(_NEAREST))
-        u = min(max((centres[0, i] + dx) * inverse_z * fx + cx, zero), last_column)
-        v = min(max((centres[1, i] + dy) * inverse_z * fy + cy, zero), last_row)
-        pixels[i] = np.int32(v) * width + np.int32(u)
+        inverse_z = np.float32(1) / max(centres[2, i] + dz, np.float32(NEAREST))
+        row = nearest_pixel(centres[1, i] + dy, inverse_z, fy, cy, last_row)
+        pixels[i] = row * width + nearest_pixel(centres[0, i] + dx, inverse_z, fx, cx, last_column)
     for i in range(len(out)):
         out[i] = readings[pixels[i]]
     for i in range(len(out)):
-        x, y, z = centres[0, i] + dx, centres[1, i] + dy, centres[2, i] + dz
-        out[i] = min(max(out[i] - np.sqrt(x * x + y * y + z * z), -one), one)
+        out[i] = truncated_distance(out[i], centres[0, i] + dx, centres[1, i] + dy, centres[2, i] + dz)
 
 
 @kernel

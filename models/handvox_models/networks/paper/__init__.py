@@ -1,0 +1,1 @@
+"""HandVoxNet++'s networks at their published sizes: a file for each box of its first figure."""

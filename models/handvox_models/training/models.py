@@ -1,0 +1,141 @@
+"""The two models: their networks' sizes, and how each stage is trained."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from handvox.pipeline.method import Method
+from handvox_models.networks.detector import Detector
+from handvox_models.networks.graphs import DEPTH_GRAPHS, PAPER_GRAPHS, Graph
+from handvox_models.networks.layers import channels_last
+from handvox_models.networks.mesh import MeshNets
+from handvox_models.networks.paper.gcn_mesh_reg import GCNMeshReg
+from handvox_models.networks.paper.pose import PaperPose
+from handvox_models.networks.paper.v2s_net import V2SNet
+from handvox_models.networks.paper.v2v_shape_net import V2VShapeNet
+from handvox_models.networks.pose import PoseNet
+from handvox_models.training import losses, paper_losses, samples
+from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.optimizer import OptimizerName
+
+
+@dataclass(frozen=True)
+class Stage:
+    network: Callable[..., nn.Module]
+    config: dict[str, Any]
+    samples: Callable[..., Iterator[samples.Sample]]
+    loss: Callable[..., losses.Figures]
+    share: float  # of a run's time
+    batch_size: int
+    gpu_batch_factor: int = 4
+    rate: float = 2e-3
+    optimizer: OptimizerName = "muon"
+    # The stages whose mistakes this one learns from. Their networks go, by name, to its samples or its loss.
+    samples_need: tuple[str, ...] = ()
+    loss_needs: tuple[str, ...] = ()
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        return self.samples_need + self.loss_needs
+
+    def build(self, checkpoint: Checkpoint) -> nn.Module:
+        """The network with a checkpoint's weights, ready to run."""
+        network = self.network(**checkpoint.config)
+        network.load_state_dict(checkpoint.weights)
+        return network.eval()
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    method: Method
+    graphs: Mapping[str, Graph]
+    stages: Mapping[str, Stage]
+    quantized: tuple[str, ...]  # the graphs that get an 8-bit copy
+    departures: tuple[str, ...] = ()
+
+    def untrained(self, name: str) -> Checkpoint:
+        stage = self.stages[name]
+        return Checkpoint(stage.config, stage.network(**stage.config).state_dict(), model=self.name)
+
+    def networks(self, checkpoints: Mapping[str, Checkpoint]) -> dict[str, nn.Module]:
+        return {name: self.stages[name].build(checkpoint) for name, checkpoint in checkpoints.items()}
+
+    def bound(self, stage: Stage, earlier: Mapping[str, Checkpoint], device: torch.device) -> Stage:
+        """The stage with samples that take only a random generator, and a loss that takes a network and a batch."""
+        frozen = self.networks({name: earlier[name] for name in stage.follows})
+        on_cpu = {name: channels_last(frozen[name], torch.device("cpu")) for name in stage.samples_need}
+        on_device = {name: channels_last(frozen[name], device).requires_grad_(False) for name in stage.loss_needs}
+        return replace(
+            stage, samples=partial(stage.samples, method=self.method, **on_cpu), loss=partial(stage.loss, **on_device)
+        )
+
+
+_DETECTOR = Stage(
+    Detector, {"widths": [16, 32, 48, 64, 96]}, samples.detector_samples, losses.detector_loss, 0.18, 32, rate=3e-3
+)
+_POSE = {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}
+_MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 64, "blocks": 1, "cycles": 2}}
+DEPTH = Model(
+    "depth",
+    Method(),
+    DEPTH_GRAPHS,
+    {
+        "detector": _DETECTOR,
+        "pose": Stage(PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.7, 64, samples_need=("detector",)),
+        "mesh": Stage(MeshNets, _MESH, samples.mesh_samples, losses.mesh_loss, 0.12, 16, samples_need=("pose",)),
+    },
+    quantized=("detector", "pose", "shape"),
+)
+
+_later = partial(Stage, samples=samples.shape_samples, share=0.12, batch_size=8, loss_needs=("pose",))
+PAPER = Model(
+    "paper",
+    Method("tsdf", turned=False, first_m=0.25, fit=False, shape_graphs=("surface", "occupancy")),
+    PAPER_GRAPHS,
+    {
+        "detector": _DETECTOR,
+        "pose": Stage(
+            PaperPose, {"width": 32}, samples.pose_samples, paper_losses.pose_loss, 0.6, 8, samples_need=("detector",)
+        ),
+        "surface": _later(V2SNet, {"width": 32}, loss=paper_losses.surface_loss),
+        "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss),
+        "register": _later(
+            GCNMeshReg,
+            {"width": 256, "blocks": 5},
+            loss=paper_losses.register_loss,
+            loss_needs=("pose", "surface", "occupancy"),
+        ),
+    },
+    quantized=("detector",),
+    departures=(
+        "The hand is found by the depth model's detector, and the cube is centred on the mean joint, not the palm.",
+        "The pose network runs twice: on the detector's centre, then on its own, with a left hand mirrored.",
+        "A small head on V2V-PoseNet's coarsest features adds presence, side, confidence and rotations.",
+        "Joints are a soft-argmax of the heatmaps, and the default recipe adds a loss on them.",
+        "The layers of V2V-ShapeNet and V2S-Net are handvox's own, since the paper gives no table of them.",
+        "The occupancy is solid, where the paper marks the mesh's points.",
+        "The graph networks predict a move from their input; both are trained at once, on one VFE.",
+        "The mesh is handvox's 1,615 vertices, and the data are its synthetic scenes, without 3D augmentation.",
+        "Pixels much finer than a voxel are thinned before voxelizing.",
+        "Unless trained with --recipe paper: Muon with a falling rate, and registration to the estimated occupancy.",
+    ),
+)
+MODELS = {model.name: model for model in (DEPTH, PAPER)}
+
+# Section 5: each stage's optimizer, rate and batch, with the published losses.
+PAPER_RECIPE: dict[str, dict[str, Any]] = {
+    "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, joint_weight=0)},
+    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4},
+    "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
+    "register": {
+        "optimizer": "adam",
+        "rate": 3e-4,
+        "batch_size": 12,
+        "loss": partial(paper_losses.register_loss, to_truth=True),
+    },
+}

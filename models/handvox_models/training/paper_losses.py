@@ -1,0 +1,65 @@
+"""The `paper` model's losses (HandVoxNet++, section 4). The constant factors keep gradients near the clipping norm."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handvox_models.networks.layers import cell_centres
+from handvox_models.networks.paper.pose import HEATMAP_GRID
+from handvox_models.training.losses import Batch, Figures, distance, hand_loss
+
+_SIGMA = 1.7 * 2 / HEATMAP_GRID
+_SURE_LOGIT = 8.0
+
+
+def _tsdf(batch: Batch) -> Tensor:
+    return batch["voxels"] / 127
+
+
+def _posed(pose: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The TSDF, and the trained pose network's heatmaps."""
+    tsdf = _tsdf(batch)
+    return tsdf, pose(tsdf, torch.ones_like(batch["half_cube_m"])).heatmaps
+
+
+def _error_mm(vertices: Tensor, batch: Batch) -> Tensor:
+    return (distance(vertices, batch["vertices"]).mean(1) * batch["half_cube_m"]).mean() * 1000
+
+
+def pose_loss(network: nn.Module, batch: Batch, joint_weight: float = 10) -> Figures:
+    """Squared distance to Gaussians of peak 1, and the losses of the added head."""
+    out, cells = network(_tsdf(batch), batch["aligned"]), cell_centres(HEATMAP_GRID, batch["joints"].device)
+    x, y, z = torch.exp((batch["joints"][..., None] - cells).square() / (-2 * _SIGMA**2)).unbind(2)
+    gaussians = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
+    return hand_loss(out[:5], 0.1 * (out.heatmaps - gaussians).square().sum((2, 3, 4)), batch, joint_weight)
+
+
+def occupancy_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures:
+    """Equation 3."""
+    entropy = functional.binary_cross_entropy_with_logits(network(*_posed(pose, batch)), batch["occupancy"].float())
+    return {"loss": 25 * entropy, "entropy": entropy}
+
+
+def surface_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures:
+    """Equation 4."""
+    surface = network(*_posed(pose, batch))
+    return {
+        "loss": 0.1 * 0.5 * (surface - batch["vertices"]).square().sum((1, 2)).mean(),
+        "mm": _error_mm(surface, batch),
+    }
+
+
+def register_loss(
+    network: nn.Module, batch: Batch, pose: nn.Module, surface: nn.Module, occupancy: nn.Module, to_truth: bool = False
+) -> Figures:
+    """Equation 8, after the registration and after its refinement. `to_truth` registers to the true occupancy."""
+    posed = _posed(pose, batch)
+    start, logits = surface(*posed), (batch["occupancy"] * 2.0 - 1) * _SURE_LOGIT if to_truth else occupancy(*posed)
+    first, refined = network(start, logits)
+    loss = (torch.stack([first, refined]) - batch["vertices"]).square().sum(-1).mean()
+    return {
+        "loss": 100 * loss,
+        "surface_mm": _error_mm(start, batch),
+        "first_mm": _error_mm(first, batch),
+        "mm": _error_mm(refined, batch),
+    }

@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from handvox import HandEstimator
+from handvox.backends.onnx_edits import in_half
+from handvox.bundle import Bundle, digest
+from handvox.errors import BadBundleError, UnavailableError
+from support import mean_mm
+
+
+def test_the_fp16_graphs_are_valid_and_reproduce_the_reference(tmp_path):
+    shipped = Bundle.open("depth")
+    files = {file: in_half(shipped.read(file)) for file in shipped.graph_files().values()}
+    for data in files.values():
+        onnx.checker.check_model(data, full_check=True)  # every operator's types agree, as TensorRT demands
+    convolutions = [node for node in onnx.load_from_string(files["pose.onnx"]).graph.node if node.op_type == "Conv"]
+    assert sum(not node.output[0].endswith(".half") for node in convolutions) == 2  # the input filter and the head
+    files["reference.npz"] = shipped.read("reference.npz")
+    for file, data in files.items():
+        (tmp_path / file).write_bytes(data)
+    half = HandEstimator(
+        Bundle("half", tmp_path, shipped.manifest | {"files": {k: digest(v) for k, v in files.items()}}), "cpu"
+    )
+    half.backend.precision = "fp16"
+    half.verify()
+
+
+def test_8_bits_stay_near_32(hand, depth, camera):
+    exact = HandEstimator(backend="cpu-fp32")
+    exact.verify()
+    assert 0 < mean_mm(exact.estimate(depth, camera, mesh=True).hands[0].vertices, hand.vertices) < 1
+
+
+def test_a_backend_that_is_off_the_reference_is_refused():
+    estimator = HandEstimator(threads=1)
+    voxelize = estimator.backend.voxelize
+    estimator.backend.voxelize = lambda calls: [{"voxels": np.roll(v["voxels"], 2, 2)} for v in voxelize(calls)]
+    with pytest.raises(BadBundleError, match="off the reference"):
+        estimator.verify()
+
+
+@pytest.mark.parametrize("backend", ["cuda", "tensorrt", "onnx-cuda"])
+def test_a_missing_backend_is_refused_not_replaced(backend):
+    if pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(UnavailableError, match=backend):
+        HandEstimator(backend=backend)
+
+
+def test_the_cuda_kernel_equals_the_cpu_kernel_under_the_simulator():
+    script = Path(__file__).with_name("simulate_voxelizer.py")
+    run = subprocess.run(
+        [sys.executable, script], env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, capture_output=True, text=True
+    )
+    assert run.stdout.split() == ["same"] * 4, run.stderr
