@@ -13,7 +13,7 @@ ROWS = 2  # the simulator runs each thread in Python, so each cube is placed wit
 depth, camera = demo_frame()
 cases = [
     (depth, Cube.facing(np.array([-0.06, 0.14, 0.47]), 0.26, down=np.array([0.3, 1, 0]), mirrored=True)),
-    (np.where(depth > 0, depth / 1000, np.nan), Cube(np.array([0.9, 0.24, 1.6]), np.eye(3), 0.9)),  # over the edge
+    (np.where(depth > 0, depth, np.nan), Cube(np.array([1.2, 0.24, 1.75]), np.eye(3), 0.9)),  # over the edge
 ]
 for values, cube in cases:
     image = View.of(Frame(values), camera).depth

@@ -24,9 +24,9 @@ from handvox_models.training.optimizer import Optimizer
 from handvox_models.training.samples import shape_samples
 from support import mean_mm
 
-# The published layers at an eighth or a quarter of their width, which a CPU can run.
+# The published layers at a quarter of their width or less, which a CPU can run.
 NARROW = {
-    "pose": {"width": 4},
+    "pose": {"width": 8},
     "surface": {"width": 4},
     "occupancy": {"width": 4},
     "register": {"width": 32, "blocks": 1},
@@ -106,7 +106,7 @@ def test_the_pose_network_overfits_a_few_frames(narrow):
         sample for sample in stage.samples(np.random.default_rng(1)) if sample["aligned"] and sample["classes"].all()
     )
     batch = default_collate([next(aligned) for _ in range(2)])
-    assert overfits(replace(stage, rate=0.005), narrow["pose"], partial(stage.loss, batch=batch), "aligned_mm")
+    assert overfits(replace(stage, rate=0.015), narrow["pose"], partial(stage.loss, batch=batch), "aligned_mm")
 
 
 def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, depth, camera):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox_models.networks.layers import cell_centres
-from handvox_models.networks.paper.pose import HEATMAP_GRID
+from handvox_models.networks.paper.pose import HEATMAP_GRID, SHARPNESS
 from handvox_models.training.losses import Batch, Figures, distance, hand_loss
 
 _SIGMA = 1.7 * 2 / HEATMAP_GRID
@@ -26,12 +26,21 @@ def _error_mm(vertices: Tensor, batch: Batch) -> Tensor:
     return (distance(vertices, batch["vertices"]).mean(1) * batch["half_cube_m"]).mean() * 1000
 
 
-def pose_loss(network: nn.Module, batch: Batch, joint_weight: float = 10) -> Figures:
-    """Squared distance to Gaussians of peak 1, and the losses of the added head."""
+def pose_loss(network: nn.Module, batch: Batch, as_published: bool = False) -> Figures:
+    """Squared distance to Gaussians of peak 1, and the losses of the added head.
+
+    That alone starts slowly, since zero is nearly right everywhere. So a cross-entropy and the joints' distance
+    lead, unless `as_published`.
+    """
     out, cells = network(_tsdf(batch), batch["aligned"]), cell_centres(HEATMAP_GRID, batch["joints"].device)
     x, y, z = torch.exp((batch["joints"][..., None] - cells).square() / (-2 * _SIGMA**2)).unbind(2)
     gaussians = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
-    return hand_loss(out[:5], 0.1 * (out.heatmaps - gaussians).square().sum((2, 3, 4)), batch, joint_weight)
+    squared = (out.heatmaps - gaussians).square().sum((2, 3, 4))
+    if as_published:
+        return hand_loss(out[:5], 0.1 * squared, batch, joint_weight=0)
+    peaks = functional.normalize(gaussians.flatten(2) ** 3, p=1, dim=-1)
+    entropy = -(peaks * (out.heatmaps.flatten(2) * SHARPNESS).log_softmax(-1)).sum(-1)
+    return hand_loss(out[:5], 0.5 * entropy + 0.02 * squared.log1p(), batch)
 
 
 def occupancy_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures:

@@ -183,7 +183,8 @@ def fit_joints(
     lowest value, its highest, and its standard deviation around `start`.
     """
     columns, axes, wrist = len(start), palm_axes.copy(), joints[0].copy()
-    parameters, step, pulls, stiffness = start.copy(), np.zeros(columns), np.empty(columns), np.empty(columns)
+    step: Floats = np.zeros(columns)
+    parameters, pulls, stiffness = start.copy(), np.empty(columns), np.empty(columns)
     slopes, misses, weights = np.empty((joints.size, columns)), np.empty(joints.size), np.empty(joints.size)
     while True:
         for column in range(SIZE, columns):

@@ -13,7 +13,7 @@ from handvox_models.networks.paper.v2v_pose_net import V2VPoseNet, basic
 from handvox_models.networks.pose import hand_head, hand_outputs
 
 HEATMAP_GRID = GRID // 2
-_SHARPNESS = 30  # so that even a weak peak outweighs the 85,000 cells around zero
+SHARPNESS = 30  # so that even a weak peak outweighs the 85,000 cells around zero
 
 
 class PaperPoseOutput(NamedTuple):
@@ -45,7 +45,7 @@ class PaperPose(nn.Module):
         heatmaps, bottom = self.v2v.heatmaps_and_bottom(tsdf[:, None])
         heatmaps = heatmaps.float().contiguous()
         hand = self.head(torch.cat([self.summarize(bottom), aligned[:, None]], 1)).float()
-        chances = (heatmaps.flatten(2) * _SHARPNESS).softmax(-1).view_as(heatmaps)
+        chances = (heatmaps.flatten(2) * SHARPNESS).softmax(-1).view_as(heatmaps)
         across = chances.sum(2)
         marginals = torch.stack([across.sum(2), across.sum(3), chances.sum((3, 4))], 2)
         joints = (marginals * cell_centres(HEATMAP_GRID, tsdf.device)).sum(-1)
