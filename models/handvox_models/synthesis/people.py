@@ -24,12 +24,13 @@ class Person:
     scales: Floats
     shape: Floats
     sleeve_m: float | None  # how far from the wrist the sleeves start
+    flesh_m: Floats | None = None
     hands: list[PosedHand] = field(default_factory=list)
     meshes: list[Mesh] = field(default_factory=list)
 
     def add_hand(self, angles: Floats, palm_axes: Floats, centre_m: Floats) -> Floats:
         """Add a hand whose mean joint is at `centre_m`, with its forearm. Returns the elbow."""
-        hand = PosedHand(angles, palm_axes, scales=self.scales, shape=self.shape)
+        hand = PosedHand(angles, palm_axes, scales=self.scales, shape=self.shape, flesh_m=self.flesh_m)
         hand = replace(hand, wrist_m=centre_m - hand.joints_m.mean(0))
         vertices_m, rest, left = hand.vertices_m(forearm=True), template(), not hand.is_right
         self.meshes.append(Mesh(vertices_m[: rest.hand_vertex_count], rest.faces, FIRST_HAND + len(self.hands), left))

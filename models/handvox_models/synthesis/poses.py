@@ -16,6 +16,7 @@ from handvox.hand.skeleton import (
     SPREAD,
     THUMB_BONES,
 )
+from handvox.hand.template import template
 
 # Flexion of a finger's three joints, in degrees.
 _FINGERS = {
@@ -175,3 +176,15 @@ def random_build(rng: Generator) -> tuple[Floats, Floats]:
     scales[:, 0] *= rng.normal(1.03, 0.06)
     scales[:, 2] *= rng.normal(1.03, 0.08)
     return scales, rng.normal(0, 1.1, 10)
+
+
+def random_flesh(rng: Generator) -> Floats:
+    """Smooth bulges and hollows (V, 3), most of all on the palm, whose muscles differ by person and by pose."""
+    rest = template()
+    waves = (
+        np.sin(rest.vertices @ rng.normal(0, 38, (3, 5)).astype("f4") + rng.uniform(0, 7, 5).astype("f4")).sum(1) / 1.6
+    )
+    on_fingers = rest.weights[:, [2, 3, *FINGER_BONES.ravel()]].sum(1)
+    heights_m = (waves * rng.uniform(0.001, 0.005) + rng.normal(0.0005, 0.0015)) * (1 - 0.8 * on_fingers)
+    flesh_m: Floats = rest.normals * heights_m.clip(-0.006, 0.012)[:, None]
+    return flesh_m.astype(np.float32)

@@ -11,7 +11,7 @@ from handvox.hand.model import PosedHand
 from handvox_models.synthesis import props
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh
 from handvox_models.synthesis.people import MIRROR_X, Person
-from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build
+from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build, random_flesh
 
 # Width, height, and the range of focal lengths that sensors of that size have.
 _CAMERAS = [
@@ -52,7 +52,7 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
     down = unit(np.array([rng.normal(0, 0.08 if rng.random() < 0.85 else 1.5), np.cos(pitch), np.sin(pitch)]))
 
     sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
-    person = Person(rng, *random_build(rng), sleeve_m)
+    person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
     if hands:
         things = _surround_hand(rng, person, centre_m, down, in_the_air)
     else:

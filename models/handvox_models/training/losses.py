@@ -90,6 +90,9 @@ def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     errors = {name: distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
     # Neighbours that move alike cannot fold the mesh.
     bend = distance(cycles[-1], gather(cycles[-1], graph.neighbours).mean(1)).mean()
-    loss = 25 * entropy + 20 * torch.stack([*errors.values()][1:]).mean(1).sum() + 8 * bend
+    # Sliding along the skin shows far less than leaving it, so the error along the normal counts again.
+    misses = gather(surface - truth, graph.vertex_ids) + cycles[-1]
+    off_skin = (misses * graph.normals(truth)).sum(-1).abs().mean()
+    loss = 40 * off_skin + 25 * entropy + 20 * torch.stack([*errors.values()][1:]).mean(1).sum() + 8 * bend
     millimetres = {f"{name}_mm": (error * batch["half_cube_m"]).mean() * 1000 for name, error in errors.items()}
     return {"loss": loss, "entropy": entropy, **millimetres}

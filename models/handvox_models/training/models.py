@@ -116,7 +116,7 @@ PAPER = Model(
         "The hand is found by the depth model's detector, and the cube is centred on the mean joint, not the palm.",
         "The pose network runs twice: on the detector's centre, then on its own, with a left hand mirrored.",
         "A small head on V2V-PoseNet's coarsest features adds presence, side, confidence and rotations.",
-        "Joints are a soft-argmax of the heatmaps, and the default recipe adds a cross-entropy and their distance to the loss.",
+        "Joints are a soft-argmax of the heatmaps. The default recipe also trains by cross-entropy and distance.",
         "The layers of V2V-ShapeNet and V2S-Net are handvox's own, since the paper gives no table of them.",
         "The occupancy is solid, where the paper marks the mesh's points.",
         "The graph networks predict a move from their input; both are trained at once, on one VFE.",

@@ -76,7 +76,7 @@ def _decoy_crop(rng: Generator, detector: TorchBackend) -> tuple[Capture, Floats
         small = _small_frame(rng, scene).depth
         if mined:
             candidates = run(detector, locate(small, None if scene.hands else everywhere))
-            centres_m = [each.centre_m for each in candidates if each.logit > rng.uniform(-7, -2)]
+            centres_m = [each.centre_m for each in candidates if each.logit > rng.uniform(-6, 0)]
         else:  # as when a tracked hand has gone
             rows, columns = np.nonzero((small.values > 0) & (small.values < 1.5))
             points_m = small.pinhole.unproject(columns, rows, small.values[rows, columns])

@@ -21,6 +21,7 @@ class PosedHand:
     wrist_m: Floats = field(default_factory=lambda: np.zeros(3))
     scales: Floats = field(default_factory=lambda: np.ones((BONE_COUNT, 3)))  # of each bone, along its own axes
     shape: Floats | None = None  # (10,) standard deviations
+    flesh_m: Floats | None = None  # (V, 3): what one person's skin adds to the shape, at rest
 
     @cached_property
     def bones(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -59,4 +60,6 @@ class PosedHand:
         count = None if forearm else rest.hand_vertex_count
         transforms = (self.palm_axes @ self.bones[2]).astype(np.float32)
         transforms[:, :, 3] += self.wrist_m
-        return skin(self._shaped(rest.vertices, rest.shape_vertices)[:count], rest.weights[:count], transforms)
+        vertices = self._shaped(rest.vertices, rest.shape_vertices)
+        vertices = vertices if self.flesh_m is None else vertices + self.flesh_m
+        return skin(vertices[:count], rest.weights[:count], transforms)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Array, unit
+from handvox.arrays import Array
+from handvox.hand.template import vertex_normals
 from handvox.hand.topology import topology
 from handvox.options import Side
 
@@ -33,12 +34,9 @@ def rigged_glb(side: Side) -> bytes:
     # glTF has one UV for each vertex, so vertices on a seam are doubled.
     corners, indices = np.unique(np.c_[hand.faces.ravel(), hand.face_uvs.reshape(-1, 2)], axis=0, return_inverse=True)
     ids = corners[:, 0].astype(int)
-    a, b, c = hand.vertices[hand.faces].swapaxes(0, 1)
-    normals = np.zeros_like(hand.vertices)
-    np.add.at(normals, hand.faces, np.cross(b - a, c - a)[:, None])
     attributes = {
         "POSITION": hand.vertices[ids],
-        "NORMAL": unit(normals)[ids],
+        "NORMAL": vertex_normals(hand.vertices, hand.faces)[ids],
         "TEXCOORD_0": np.c_[corners[:, 1], 1 - corners[:, 2]],
         "JOINTS_0": whole.skin_joints[ids],
         "WEIGHTS_0": whole.skin_weights[ids],

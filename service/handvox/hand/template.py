@@ -6,7 +6,14 @@ from importlib.resources import files
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers
+from handvox.arrays import Floats, Integers, unit
+
+
+def vertex_normals(vertices: Floats, faces: Integers) -> Floats:
+    a, b, c = vertices[faces].swapaxes(0, 1)
+    sums = np.zeros_like(vertices)
+    np.add.at(sums, faces, np.cross(b - a, c - a)[:, None])
+    return unit(sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +29,11 @@ class Template:
     forearm_faces: Integers
     face_uvs: Floats  # (F, 3, 2)
     hand_vertex_count: int
+
+    @cached_property
+    def normals(self) -> Floats:
+        """(V, 3), outward."""
+        return vertex_normals(self.vertices, np.vstack([self.faces, self.forearm_faces]))
 
     @cached_property
     def wrist_edges(self) -> Integers:

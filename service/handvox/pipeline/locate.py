@@ -11,8 +11,8 @@ from handvox.pipeline.shrink import VOTE_STRIDE, shrink
 from handvox.pipeline.steps import Steps
 
 NEAREST_HAND_M, FARTHEST_HAND_M = 0.08, 1.8
-MOST_CANDIDATES = 6
-_LEAST_LOGIT = -1.0
+MOST_CANDIDATES = 4
+LEAST_LOGIT = 0.0
 _SAME_CENTRE_M, _SAME_HAND_M = 0.05, 0.09
 
 
@@ -32,7 +32,7 @@ def locate(depth: DepthImage, box: Floats | None = None) -> Steps[list[Candidate
     inputs = {"depth_m": small_m, "focal": np.array(pinhole.fx, np.float32)}
     votes = (yield Run(["detector"], inputs, fetch=["votes"]))["votes"]
     logits = np.where(in_range, votes[0], -np.inf)
-    rows, columns = np.nonzero(logits > (_LEAST_LOGIT if box is None else min(_LEAST_LOGIT, logits.max() - 1)))
+    rows, columns = np.nonzero(logits > (LEAST_LOGIT if box is None else min(LEAST_LOGIT, logits.max() - 1)))
     logits = logits[rows, columns]
     centres_m = (
         pinhole.unproject(columns * VOTE_STRIDE, rows * VOTE_STRIDE, z_m[rows, columns]) + votes[1:, rows, columns].T

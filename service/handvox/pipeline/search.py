@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.options import Options
-from handvox.pipeline.locate import locate
+from handvox.pipeline.locate import Candidate, locate
 from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS, Pose
 from handvox.pipeline.steps import Steps
@@ -20,6 +20,8 @@ from handvox.voxels.cube import Cube
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
 _NEAR_KNOWN_HAND_M = 0.1
 _WORTH_A_SECOND_LOOK = -2.0
+# Of the detector's, the first look's and the last look's logits: a logistic regression on synthetic candidates.
+_AGREEMENT_WEIGHTS, _ENOUGH_AGREEMENT = (0.5, 0.2, 0.5), 2.6
 _SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
@@ -61,9 +63,9 @@ def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool)
     return Sighting(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
 
 
-def _examine(depth: DepthImage, method: Method, centre_m: Floats, is_right: bool | None) -> Steps[Sighting | None]:
+def _examine(depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None) -> Steps[Sighting | None]:
     """Look twice at a sure hand; again if it was far from where it was expected, or its side is in doubt."""
-    first, _ = yield from _read(depth, method, method.first_cube(centre_m), aligned=False)
+    first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
     if first.hand_logit < _WORTH_A_SECOND_LOOK:
         return None
     seen = yield from look_at(depth, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
@@ -74,7 +76,8 @@ def _examine(depth: DepthImage, method: Method, centre_m: Floats, is_right: bool
         seen = other if other.side_evidence > evidence else seen
     if seen.is_off_centre:
         seen = yield from look_at(depth, method, seen.pose.joints_m, seen.is_right)
-    return seen if seen.is_hand else None
+    agreed = np.dot(_AGREEMENT_WEIGHTS, (candidate.logit, first.hand_logit, seen.pose.hand_logit)) > _ENOUGH_AGREEMENT
+    return seen if seen.is_hand and agreed else None
 
 
 def find_hands(
@@ -88,7 +91,9 @@ def find_hands(
 
     for candidate in (yield from locate(depth, box)):
         if is_new(candidate.centre_m, _NEAR_KNOWN_HAND_M):
-            seen = yield from _examine(depth, method, candidate.centre_m, is_right)
+            seen = yield from _examine(
+                depth, method, candidate if box is None else replace(candidate, logit=math.inf), is_right
+            )
             if seen and is_new(seen.pose.centre_m, SAME_HAND_M):
                 found.append(seen)
     return sorted(found, key=lambda seen: -seen.pose.hand_logit)
