@@ -11,7 +11,7 @@ view: .venv/.base
 	$(BIN)/handvox stream demo --view
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

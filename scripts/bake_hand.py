@@ -106,6 +106,8 @@ def bake_hand(model):
         axes[bone] = np.stack([np.cross(along, out), along, out], axis=1)
     axes[0] = axes[FOREARM] = np.eye(3)
     quads = model.faces.numpy()
+    rim = np.intersect1d(quads[hand_quads], quads[arm_quads])
+    mean[renumber[rim], 1] = 0  # the cut follows the quads in steps; this levels it at the wrist joint
     corner_uvs = model.texture_coordinates.numpy()[model.face_texture_coordinate_indices.numpy()]
     np.savez_compressed(
         ROOT / "service/handvox/hand/template.npz",

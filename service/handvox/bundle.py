@@ -53,6 +53,8 @@ class Bundle:
             raise BadBundleError(
                 f"{folder} is in bundle format {version}, and this release reads {FORMAT}; upgrade handvox"
             )
+        if missing := {"kind", "method", "stages", "graphs", "files"} - manifest.keys():
+            raise BadBundleError(f"{folder / MANIFEST} has no {min(missing)}; export the model again")
         return cls(folder.resolve().name, folder, manifest)
 
     def graph_files(self, quantized: bool = False) -> dict[str, str]:

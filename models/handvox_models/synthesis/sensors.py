@@ -31,6 +31,7 @@ class Sensor:
     white_m: float = 0
     blotch_m: float = 0
     holes: float = 0  # 0 for none, 1 for many
+    patchy: bool = False  # dark, shiny and distant things return only patches and specks
     step_m: float = 0.001  # depth resolution at one metre
     farthest_m: float = 9  # counted from the hand
 
@@ -61,7 +62,7 @@ def random_sensor(rng: Generator) -> Sensor:
         return Sensor(white_m=rng.uniform(0, 0.001), farthest_m=farthest_m)
     values = {name: max(rng.uniform(*ranges[kind]), 0) for name, ranges in _RANGES.items()}
     values["baseline_m"] *= rng.choice([-1, 1])
-    return Sensor(**values, holes=rng.random() ** 3, farthest_m=farthest_m)
+    return Sensor(**values, holes=rng.random() ** 3, patchy=rng.random() < 0.32, farthest_m=farthest_m)
 
 
 @cache
@@ -108,7 +109,7 @@ def sense(
     error_m = noise(white) * np.float32(sensor.white_m)
     error_m += noise(smooth, rng.uniform(0.3, 1.6) / zoom) * np.float32(sensor.blotch_m)
     lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
-    if rng.random() < 0.3:  # dark, shiny and distant things return patches and specks
+    if sensor.patchy:
         patches = noise(smooth, rng.uniform(0.04, 0.4) / zoom) + noise(smooth, 2 / zoom) * np.float32(
             rng.uniform(0.1, 0.6)
         )

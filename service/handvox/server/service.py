@@ -21,7 +21,7 @@ from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
 from handvox.wire.request import EncodedFrame
 
-_HELD_BODIES = 3  # of the largest size: the bytes that all single requests together may hold
+_HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames together may hold
 
 
 class Service:
@@ -78,7 +78,7 @@ class Service:
 
     @contextmanager
     def holding(self, size: int) -> Iterator[None]:
-        """Count the bytes of a request that is in memory."""
+        """Count the bytes of a frame that is in memory."""
         if self._held_bytes + size > _HELD_BODIES * max(self.settings.max_body_bytes, 2**24):
             raise OverloadedError("the server holds too many large frames; try again, or send fewer at once")
         self._held_bytes += size

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -90,20 +91,25 @@ class Stream:
 
     async def _read(self, requests: AsyncIterator[Incoming]) -> None:
         number = -1
-        async for request in requests:
-            number = number + 1 if request.frame.number is None else request.frame.number
-            while request.recording and self._waiting:
-                self._room.clear()
-                await self._room.wait()
-            with self._swap:
-                replaced, self._waiting = self._waiting, (number, perf_counter(), request)
-                self._skipped += replaced is not None
-            if replaced:
-                self._service.telemetry.skipped.inc()
-                self._notices.append(replaced[0])
-                self._noticed.set()
-            self._arrived.set()
-            del replaced
+        with ExitStack() as held:
+            async for request in requests:
+                number = number + 1 if request.frame.number is None else request.frame.number
+                while request.recording and self._waiting:
+                    self._room.clear()
+                    await self._room.wait()
+                held.close()
+                held.enter_context(self._service.holding(len(request.frame.data)))
+                self._offer(number, request)
+
+    def _offer(self, number: int, request: Incoming) -> None:
+        with self._swap:
+            replaced, self._waiting = self._waiting, (number, perf_counter(), request)
+            self._skipped += replaced is not None
+        if replaced:
+            self._service.telemetry.skipped.inc()
+            self._notices.append(replaced[0])
+            self._noticed.set()
+        self._arrived.set()
 
     async def _answer(self, first: Incoming, last_turn: float | None) -> Result:
         if self._tracker is None:
