@@ -81,10 +81,10 @@ def error_for(code: str, message: str) -> HandvoxError:
 
 
 @contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
+def needs_extra(extra: str, what: str = "this") -> Iterator[None]:
     try:
         yield
     except ImportError as error:
         raise UnavailableError(
-            f"this needs the {extra} extra ({error}); in handvox's folder, run: pip install '.[{extra}]'"
+            f"{what} needs the {extra} extra ({error}); in handvox's folder, run: pip install '.[{extra}]'"
         ) from None

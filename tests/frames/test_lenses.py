@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from handvox import Camera, Frame
+from handvox import Camera, Frame, HandEstimator
 from handvox.frames.pinhole import Pinhole
 from handvox_models.synthesis.raster import rasterize
 from support import CAMERA, INTRINSICS, mean_mm, staged
@@ -22,6 +22,12 @@ def distort(xy):
     return np.stack(
         [x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * gain + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y], -1
     )
+
+
+@pytest.fixture(scope="module")
+def estimator():
+    """Without the half millimetre of noise that 8 bits add."""
+    return HandEstimator(backend="cpu-fp32", threads=1)
 
 
 @pytest.fixture(scope="module")

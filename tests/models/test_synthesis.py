@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from handvox.frames.pinhole import Pinhole
+from handvox.hand.template import template
 from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.meshes import FIRST_HAND
 from handvox_models.synthesis.props import wall
@@ -27,7 +28,9 @@ def test_a_hands_pixels_lie_on_its_labelled_mesh(seed):
     made = frame(seed, sensor=Sensor())
     rows, columns = np.nonzero((made.labels == FIRST_HAND) & (made.depth.values > 0))
     points = made.depth.pinhole.unproject(columns, rows, made.depth.values[rows, columns])
-    assert (KDTree(made.hands[0].vertices_m()).query(points)[0] < 0.013).all()
+    shares = np.array([(a, b, 6 - a - b) for a in range(7) for b in range(7 - a)]) / 6
+    skin = (shares @ made.hands[0].vertices_m()[template().faces]).reshape(-1, 3)
+    assert (KDTree(skin).query(points)[0] < 0.004).all()
 
 
 def test_scenes_cover_both_sides_every_view_two_hands_and_many_cameras():

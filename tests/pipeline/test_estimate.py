@@ -94,12 +94,15 @@ def test_gestures_tell_an_open_hand_from_a_pinch_and_a_fist(estimator):
         scene = staged_scene(vocabulary_angles(*pose), np.array([-0.1, 0, 0.46]))
         return estimator.estimate(render(scene), CAMERA, gestures=True).hands[0].gestures, scene.hands[0]
 
-    (flat, truth), (pinch, _), (fist, _) = (
+    (flat, truth), (pinch, pinching), (fist, _) = (
         gestures("||||", "out", 1),
         gestures("o|||", "forward", 1),
         gestures("ffff", "up", 0),
     )
-    assert flat.pinch_strength == 0 < 0.6 < pinch.pinch_strength
+    skin_gap_m = np.linalg.norm(pinching.joints_m[4] - pinching.joints_m[8]) - 0.009
+    assert pinch.pinch_distance == pytest.approx(skin_gap_m, abs=0.008)
+    assert pinch.pinch_strength == pytest.approx((0.06 - pinch.pinch_distance) / 0.052, abs=0.001)
+    assert flat.pinch_strength == 0
     assert flat.grab_strength < 0.1 < 0.8 < fist.grab_strength
     assert flat.palm_normal @ truth.palm_axes[:, 2] > 0.98
     assert flat.palm_velocity is None
@@ -138,8 +141,8 @@ def test_missing_intrinsics_models_and_backends_are_refused(estimator, depth):
 
 def test_an_altered_or_newer_bundle_is_refused(tmp_path):
     folder = shutil.copytree(SHIPPED / "depth", tmp_path / "copy")
-    (folder / "pose.onnx").write_bytes((folder / "pose.onnx").read_bytes()[:-1] + b"?")
-    with pytest.raises(BadBundleError, match=r"pose\.onnx"):
+    (folder / "register.onnx").write_bytes((folder / "register.onnx").read_bytes()[:-1] + b"?")
+    with pytest.raises(BadBundleError, match=r"register\.onnx"):
         HandEstimator(folder)
     (folder / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(BadBundleError, match="upgrade"):

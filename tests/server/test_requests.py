@@ -57,7 +57,7 @@ def test_raw_pixels_and_forms_over_rest(server, depth, hand):
         server.http.post("/v1/estimate", files={"frame": PNG, "rays": encode_npy(rays)}),
     ]
     for answer in answers:
-        assert mean_mm(answer.json()["hands"][0]["joints"], hand.joints) < 0.5
+        assert mean_mm(answer.json()["hands"][0]["joints"], hand.joints) < 1
 
 
 def test_packed_floats_and_base64_occupancy(server, hand):

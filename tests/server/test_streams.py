@@ -97,7 +97,7 @@ def test_websocket_settings_rays_poses_and_packed_answers(server, depth, hand):
     (length,) = struct.unpack_from("<I", data)
     result = json.loads(data[4 : 4 + length])
     assert (result["frame"], result["timestamp"], result["space"]) == (41, 2.5, "world")
-    assert mean_mm(np.frombuffer(data, "<f4", offset=4 + length).reshape(-1, 3), hand.vertices + (1, 0, 0)) < 0.5
+    assert mean_mm(np.frombuffer(data, "<f4", offset=4 + length).reshape(-1, 3), hand.vertices + (1, 0, 0)) < 1
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ class Device:
     """Arrays are flat. Copies and launches return at once, and happen in their stream's order."""
 
     def __init__(self, extra: str) -> None:
-        with needs_extra(extra):
+        with needs_extra(extra, f"--backend {extra}"):
             import numba_cuda  # noqa: F401  (the copy of numba.cuda inside Numba is no longer kept up)
             from numba import cuda
         if not cuda.is_available():
