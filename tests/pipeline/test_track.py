@@ -40,7 +40,7 @@ def test_a_still_hand_stays_put_in_world_space_while_the_camera_turns(estimator)
     assert max(mean_mm(each, joints[14]) for each in joints[15:]) < 3
 
 
-@pytest.mark.parametrize(("speed", "fps"), [(0.1, 30), (0.5, 30), (0.3, 90)])
+@pytest.mark.parametrize(("speed", "fps"), [(0.04, 30), (0.5, 30), (0.3, 90)])
 def test_a_moving_hand_lags_less_than_one_frame(estimator, speed, fps):
     step_m = np.array([speed / fps, 0, 0])
     scenes = [staged(CENTRE_M + (index - 9) * step_m) for index in range(fps * 2 // 3)]

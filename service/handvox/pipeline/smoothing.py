@@ -7,10 +7,10 @@ import numpy as np
 from handvox.arrays import Floats
 from handvox.pipeline.outputs import Geometry
 
-_STILL_CUTOFF_HZ = 0.25
-_HZ_PER_M_S = 90.0
+_STILL_CUTOFF_HZ = 0.8
+_HZ_PER_M_S = 260.0
 _SPEED_CUTOFF_HZ = 1.2
-_NOISE_SHARE = 2.2  # of the expected error a second: the speed that sensor noise alone gives a joint
+_NOISE_SHARE = 0.8  # of the expected error a second: the speed that sensor noise alone gives a whole hand
 
 
 def _share(cutoff_hz: float, seconds: float) -> float:
@@ -30,7 +30,7 @@ class Smoother:
         )
         fastest = math.sqrt(np.square(self._velocities).sum(1).max())
         whole = math.hypot(*self._velocities.mean(0))
-        speed = max(fastest - 3 * _NOISE_SHARE * error_m, whole - _NOISE_SHARE * error_m, 0)
+        speed = max(fastest - 5 * _NOISE_SHARE * error_m, whole - _NOISE_SHARE * error_m, 0)
         share, old = _share(_STILL_CUTOFF_HZ + _HZ_PER_M_S * speed, seconds), self._smooth
 
         def blend(before: Floats, now: Floats) -> Floats:
