@@ -35,12 +35,12 @@ def behind_a_busy_worker(backend, queue_up):
     return asyncio.run(main())
 
 
-def test_the_longest_unserved_goes_first_and_cancelled_work_never_runs(estimator):
+def test_work_runs_in_order_and_cancelled_work_never_runs(estimator):
     ran = []
 
     async def queue_up(scheduler):
         tasks = [
-            asyncio.ensure_future(scheduler.run(estimator.backend, job(lambda t=t: ran.append(t)), t))
+            asyncio.ensure_future(scheduler.run(estimator.backend, job(lambda t=t: ran.append(t))))
             for t in (3, 1, 4, 2)
         ]
         await asyncio.sleep(0)
@@ -48,7 +48,7 @@ def test_the_longest_unserved_goes_first_and_cancelled_work_never_runs(estimator
         return tasks
 
     behind_a_busy_worker(estimator.backend, queue_up)
-    assert ran == [1, 3, 4]
+    assert ran == [3, 1, 4]
 
 
 def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, camera):

@@ -1,8 +1,6 @@
 """Gathers the commands, and turns refusals into messages and exit codes."""
 
-import ctypes
 import os
-import platform
 import sys
 from collections.abc import Callable
 
@@ -12,18 +10,9 @@ from handvox.cli.console import complain
 from handvox.errors import HandvoxError
 
 
-def _keep_freed_memory() -> None:
-    """glibc gives each frame's buffers back to the system, and pays a page fault for every 4 KiB of the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
-
-
 def main() -> None:
     # The matrices here are tiny, and OpenBLAS's idle threads would take cores from the networks.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _keep_freed_memory()
     from handvox import plugins
     from handvox.cli.bench import bench
     from handvox.cli.demo import demo

@@ -14,6 +14,7 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
 _MOST_IN_FLIGHT = 2
+_BUSY_PAUSE_S = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,14 @@ class Outgoing:
     number: int
     frame: Frame
     camera: Camera
+
+
+def _copied(depth: Array, spare: Array | None) -> Array:
+    """Sensors reuse their buffers. Copying into a skipped frame's is several times faster than into fresh memory."""
+    if spare is None or (spare.shape, spare.dtype) != (depth.shape, depth.dtype):
+        return depth.copy()
+    spare[...] = depth
+    return spare
 
 
 class Feed:
@@ -31,7 +40,7 @@ class Feed:
         self._unsent: deque[Outgoing] = deque()
         self._in_flight: dict[int, Outgoing] = {}
         self._connection, self._ended, self._closed = 0, False, False
-        self._resume_at = 0.0
+        self._resume_at, self._window = 0.0, _MOST_IN_FLIGHT
         self.failure: Exception | None = None  # what `frames` raised
         threading.Thread(target=self._read, args=(frames, camera), daemon=True).start()
 
@@ -43,10 +52,9 @@ class Feed:
                     raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
                 check_bytes(frame.depth.nbytes)
                 timestamp = time.monotonic() if self._live and frame.timestamp is None else frame.timestamp
-                own = replace(frame, depth=frame.depth.copy(), timestamp=timestamp)  # sensors reuse their buffers
                 with self._changed:
-                    if self._live:
-                        self._unsent.clear()
+                    stale = self._unsent.pop().frame.depth if self._live and self._unsent else None
+                    own = replace(frame, depth=_copied(frame.depth, stale), timestamp=timestamp)
                     self._unsent.append(Outgoing(number, own, camera))
                     self._changed.notify_all()
                     self._changed.wait_for(lambda: self._live or self._closed or not self._unsent)
@@ -78,7 +86,7 @@ class Feed:
             if (rest_s := self._resume_at - time.monotonic()) > 0:
                 time.sleep(rest_s)
             with self._changed:
-                self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < _MOST_IN_FLIGHT))
+                self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < self._window))
                 if is_over():
                     return
                 if self._resume_at > time.monotonic():
@@ -91,13 +99,16 @@ class Feed:
                 settings.CopyFrom(opening)
                 proto.fill(settings.camera, camera)
                 yield settings
-            request = pb.TrackRequest(frame=pb.Frame(number=outgoing.number))
+            request = pb.TrackRequest()
+            request.frame.number = outgoing.number
             proto.fill_frame(request.frame, outgoing.frame, self._compress)
             yield request
 
     def pause(self, seconds: float) -> None:
-        """Send no live frame for this long."""
-        self._resume_at = time.monotonic() + seconds * self._live
+        """Send no live frame for this long. A server that is this busy gets one frame a turn."""
+        if self._live:
+            self._resume_at = time.monotonic() + seconds
+            self._window = 1 if seconds > _BUSY_PAUSE_S else _MOST_IN_FLIGHT
 
     def settle(self, number: int) -> Outgoing | None:
         """Note that a frame was answered or passed over, which makes room for another."""

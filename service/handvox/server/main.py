@@ -1,7 +1,9 @@
 """`handvox serve`: start, warm up, serve, and drain."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 import signal
 from contextlib import suppress
 from functools import partial
@@ -16,8 +18,17 @@ from handvox.server.telemetry import log, log_as_json
 from handvox.server.websocket import track
 
 
+def _keep_freed_memory() -> None:
+    """glibc gives each frame's buffers back to the system, and pays a page fault for every 4 KiB of the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
 def serve(settings: Settings) -> None:
     log_as_json()
+    _keep_freed_memory()
     try:
         from uvloop import run
     except ImportError:  # it has no Windows build

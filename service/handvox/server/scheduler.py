@@ -1,9 +1,8 @@
 """The one queue behind all transports, and the threads that work it off."""
 
 import asyncio
-import heapq
-import itertools
 import threading
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -13,44 +12,41 @@ from handvox.pipeline.steps import Steps, run_together
 from handvox.result import Result
 from handvox.server.telemetry import Telemetry
 
-_BOOKED_SHARE = 0.85  # of the workers' time
+_BOOKED_SHARE = 0.75  # of the workers' time
 
 
-@dataclass(order=True)
+@dataclass(eq=False)
 class _Job:
-    since: float
-    order: int
-    backend: Backend = field(compare=False)
-    steps: Steps[Result] = field(compare=False)
-    future: asyncio.Future[Result] = field(compare=False)
-    queued: float = field(compare=False, default_factory=perf_counter)
+    backend: Backend
+    steps: Steps[Result]
+    future: asyncio.Future[Result]
+    queued: float = field(default_factory=perf_counter)
 
 
 class Scheduler:
-    """Serves whoever has gone longest without a turn. Callers bound the queue: each holds one job at most."""
+    """First come, first served. Each stream or request holds one job at most, which makes that fair and bounded."""
 
     def __init__(self, workers: int, telemetry: Telemetry) -> None:
-        self._telemetry, self._order = telemetry, itertools.count()
-        self._jobs: list[_Job] = []
+        self._telemetry = telemetry
+        self._jobs: deque[_Job] = deque()
         self._usual_frame_s = self._next_turn = 0.0
         self._changed, self._closed = threading.Condition(), False
         self._workers = [threading.Thread(target=self._work, name=f"worker-{i}", daemon=True) for i in range(workers)]
         for worker in self._workers:
             worker.start()
 
-    async def run(self, backend: Backend, steps: Steps[Result], last_turn: float | None = None) -> Result:
+    async def run(self, backend: Backend, steps: Steps[Result]) -> Result:
         """`steps` start on a worker. Cancelling the caller takes a waiting job out of the queue."""
         future = asyncio.get_running_loop().create_future()
-        job = _Job(last_turn or perf_counter(), next(self._order), backend, steps, future)
+        job = _Job(backend, steps, future)
         with self._changed:
-            heapq.heappush(self._jobs, job)
+            self._jobs.append(job)
             self._changed.notify()
         try:
             return await job.future
         except asyncio.CancelledError:
             with self._changed, suppress(ValueError):
                 self._jobs.remove(job)
-                heapq.heapify(self._jobs)
             raise
 
     def book_turn(self, streams: int) -> float:
@@ -79,10 +75,10 @@ class Scheduler:
             self._changed.wait_for(lambda: self._jobs or self._closed)
             if self._closed:
                 return False
-            batch = [heapq.heappop(self._jobs)]
+            batch = [self._jobs.popleft()]
             backend = batch[0].backend
             while self._jobs and self._jobs[0].backend is backend and len(batch) < backend.batch_size:
-                batch.append(heapq.heappop(self._jobs))
+                batch.append(self._jobs.popleft())
         started = perf_counter()
         for job in batch:
             self._telemetry.queue.observe(started - job.queued)

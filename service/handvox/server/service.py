@@ -107,9 +107,9 @@ class Service:
 
         return await self.run(estimator, steps())
 
-    async def run(self, estimator: HandEstimator, steps: Steps[Result], last_turn: float | None = None) -> Result:
+    async def run(self, estimator: HandEstimator, steps: Steps[Result]) -> Result:
         try:
-            result = await self.scheduler.run(estimator.backend, steps, last_turn)
+            result = await self.scheduler.run(estimator.backend, steps)
         except HandvoxError as error:
             self.telemetry.frames.labels(error.code).inc()
             raise

@@ -51,7 +51,6 @@ class Stream:
         for task in (reader, *helpers):
             task.add_done_callback(lambda _: self._arrived.set())
         try:
-            last_turn = None
             while True:
                 self._arrived.clear()
                 for task in (reader, helpers[0]):
@@ -59,9 +58,7 @@ class Stream:
                         task.result()
                 self._service.check_ready()
                 if self._waiting:
-                    result = await self._answer(self._waiting[2], last_turn)
-                    last_turn = perf_counter()
-                    await self._deliver(result)
+                    await self._deliver(await self._answer(self._waiting[2]))
                 elif reader.done():
                     return
                 else:
@@ -111,13 +108,13 @@ class Stream:
             self._noticed.set()
         self._arrived.set()
 
-    async def _answer(self, first: Incoming, last_turn: float | None) -> Result:
+    async def _answer(self, first: Incoming) -> Result:
         if self._tracker is None:
             smooth = not first.recording if first.smooth is None else first.smooth
             self._tracker = HandTracker(self._service.estimator(first.options.model), smooth=smooth)
         estimator = self._tracker.estimator
         try:
-            result = await self._service.run(estimator, self._steps(self._tracker), last_turn)
+            result = await self._service.run(estimator, self._steps(self._tracker))
         except HandvoxError as error:
             result = Result.refused(error, estimator.bundle.name)
         self._room.set()
