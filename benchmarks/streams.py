@@ -66,7 +66,7 @@ def one_stream(address, start, seconds, frames, camera):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("streams", type=int, nargs="*", default=[1, 4, 8, 24])
+    parser.add_argument("streams", type=int, nargs="*", default=[1, 4, 6, 18])
     parser.add_argument("--seconds", type=float, default=15)
     arguments = parser.parse_args()
     (frames, camera), seconds, rng = moving_frames(), arguments.seconds, np.random.default_rng(0)

@@ -38,8 +38,8 @@ class Client:
     """Calls `handvox serve`, and returns what `HandEstimator` and `HandTracker` return.
 
     `api_key` defaults to HANDVOX_API_KEY. `tls` is True for the system's roots, or a PEM file of your own.
-    `timeout` bounds a single call, and how long a stream keeps reconnecting. `compress` trades about 5 ms a frame
-    for a fifth of the bytes, without loss.
+    `timeout` bounds a single call, and how long a stream keeps reconnecting. `compress` sends fewer bytes,
+    without loss, and costs both ends time.
     """
 
     def __init__(

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from handvox.arrays import Array
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame, check_bytes
+from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, check_bytes
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
 _MOST_IN_FLIGHT = 2
-_BUSY_PAUSE_S = 0.015
+_BUSY_PAUSE_S = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,9 @@ class Feed:
         while True:
             if (rest_s := self._resume_at - time.monotonic()) > 0:
                 time.sleep(rest_s)
+                if self._window == 1:  # the frame in hand has aged, and the next is never far off
+                    with self._changed:
+                        self._changed.wait(NOMINAL_INTERVAL_S)
             with self._changed:
                 self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < self._window))
                 if is_over():
