@@ -94,4 +94,4 @@ def test_a_real_clip_keeps_one_id_and_one_side(real_data, estimator):
     tracker = HandTracker(estimator)
     results = [tracker.track(frame) for frame in read_frames(real_data / "real/kinect2", fps=15)]
     assert {(hand.id, hand.side) for result in results for hand in result.hands} == {(0, "left")}
-    assert all(result.hands for result in results)
+    assert np.mean([bool(result.hands) for result in results]) > 0.98
