@@ -9,10 +9,10 @@ import numpy as np
 from handvox.arrays import Array, Floats, Integers, kernel
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
-from handvox.frames.frame import MOST_PIXELS
 from handvox.frames.pinhole import Pinhole
 
 _WIDEST_TANGENT = 1.75  # 120 degrees across; a pinhole stretches what lies farther out beyond use
+_MOST_PIXELS = 2**21  # of the resampled picture; the voxelizer would thin a finer one anyway
 _KEPT_BYTES = 128 * 2**20
 
 
@@ -76,7 +76,7 @@ def _build(camera: Camera, width: int, height: int) -> Lens:
     if not (steps[0] > 0 and steps[1] > 0 and (high > low).all()):
         raise BadCameraError("the lens's rays must point forward, with x growing to the right and y growing downward")
     focal = 1 / np.array(steps)
-    focal *= min(1, np.sqrt(min(3 * width * height, MOST_PIXELS) / ((high - low) * focal + 1).prod()))
+    focal *= min(1, np.sqrt(min(3 * width * height, _MOST_PIXELS) / ((high - low) * focal + 1).prod()))
     size = np.minimum(np.rint((high - low) * focal).astype(int) + 1, 3 * max(width, height))
     pinhole = Pinhole(*focal.tolist(), *(-low * focal).tolist())
     xs, ys = (low[axis] + np.arange(size[axis]) / focal[axis] for axis in (0, 1))
