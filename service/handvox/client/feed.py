@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from handvox.arrays import Array
-from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, check_bytes
 from handvox.v1 import hand_service_pb2 as pb
@@ -47,9 +46,7 @@ class Feed:
     def _read(self, frames: Iterable[Array | Frame], given: Camera | None) -> None:
         try:
             for number, frame in enumerate(map(Frame.of, frames)):
-                camera = given or frame.camera
-                if camera is None:
-                    raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
+                camera = frame.camera_for(given)
                 check_bytes(frame.depth.nbytes)
                 timestamp = time.monotonic() if self._live and frame.timestamp is None else frame.timestamp
                 with self._changed:
@@ -113,15 +110,19 @@ class Feed:
             self._resume_at = time.monotonic() + seconds
             self._window = 1 if seconds > _BUSY_PAUSE_S else _MOST_IN_FLIGHT
 
-    def settle(self, number: int) -> Outgoing | None:
-        """Note that a frame was answered or passed over, which makes room for another."""
+    def passed_over(self, number: int) -> None:
+        """This frame will get no result, which makes room for another."""
         with self._changed:
+            self._in_flight.pop(number, None)
             self._changed.notify_all()
-            return self._in_flight.pop(number, None)
 
-    def settle_before(self, number: int) -> None:
+    def answered(self, number: int) -> Outgoing | None:
+        """The frame that a result is for. No earlier one will get a result now."""
         with self._changed:
-            self._in_flight = {later: outgoing for later, outgoing in self._in_flight.items() if later >= number}
+            sent = self._in_flight.get(number)
+            self._in_flight = {later: outgoing for later, outgoing in self._in_flight.items() if later > number}
+            self._changed.notify_all()
+            return sent
 
     def close(self) -> None:
         with self._changed:

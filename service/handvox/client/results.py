@@ -80,12 +80,11 @@ class Results(Iterator[Result]):
                 self._feed.pause(response.pause)
                 return self._read(response.result)
             else:
-                self._feed.settle(response.passed_over)
+                self._feed.passed_over(response.passed_over)
         raise StopIteration
 
     def _read(self, message: pb.Result) -> Result:
-        self._feed.settle_before(message.frame)
-        sent = self._feed.settle(message.frame)
+        sent = self._feed.answered(message.frame)
         message.skipped, self._last_frame = message.frame - self._last_frame - 1, message.frame
         for hand in message.hands:
             hand.id += self._first_id

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handvox.arrays import Array, Floats
-from handvox.errors import BadFrameError, TooLargeError
+from handvox.errors import BadCameraError, BadFrameError, TooLargeError
 from handvox.frames.camera import Camera, rigid_pose
 
 MOST_PIXELS = 4096 * 4096
@@ -29,6 +29,13 @@ class Frame:
             raise BadFrameError(f"timestamp must be a finite number of seconds, not {self.timestamp}")
         if self.camera_to_world is not None:
             object.__setattr__(self, "camera_to_world", rigid_pose(self.camera_to_world))
+
+    def camera_for(self, given: Camera | None) -> Camera:
+        """The caller's camera, or else the frame's own."""
+        camera = given or self.camera
+        if camera is None:
+            raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
+        return camera
 
     @classmethod
     def of(cls, depth: "Array | Frame") -> "Frame":

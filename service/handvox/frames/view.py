@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handvox.arrays import Array, Floats
-from handvox.errors import BadCameraError, BadOptionError
+from handvox.errors import BadOptionError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.frames.lens import Lens, lens_of
@@ -37,9 +37,7 @@ class View:
 
     @classmethod
     def of(cls, frame: Frame, camera: Camera | None) -> "View":
-        camera = camera or frame.camera
-        if camera is None:
-            raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
+        camera = frame.camera_for(camera)
         height, width = frame.depth.shape
         camera.check_fits(width, height)
         values, unit_m, limit = stored_values(frame.depth, camera.depth_unit, camera.max_depth)
