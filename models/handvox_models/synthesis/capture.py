@@ -14,6 +14,7 @@ from handvox_models.synthesis.scenes import Scene
 from handvox_models.synthesis.sensors import Sensor, random_sensor, sense
 
 LEAST_SEEN_M2 = 0.0028  # with less of a hand in sight, its pose is a guess
+_COARSE_SHARES = {False: 0.1, True: 0.5}  # by `at_table`, where coarse stereo does the most harm
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ def capture(
         pinhole = pinhole.window(*first.tolist())
     exact_m, labels = rasterize(scene.meshes, pinhole, *size.tolist())
     hand_z_m = float(scene.hands[0].wrist_m[2]) if scene.hands else 1.0
-    depth_m, labels = sense(rng, sensor or random_sensor(rng), exact_m, labels, pinhole.fx, zoom, hand_z_m)
+    sensor = sensor or random_sensor(rng, coarse=rng.random() < _COARSE_SHARES[scene.at_table])
+    depth_m, labels = sense(rng, sensor, exact_m, labels, pinhole.fx, zoom, hand_z_m)
     if edited:
         _edit(rng, scene, pinhole, depth_m, labels)
     return Capture(DepthImage(depth_m, pinhole), labels, scene.hands)

@@ -146,6 +146,19 @@ def random_angles(rng: Generator) -> Floats:
             return angles
 
 
+def resting_angles(rng: Generator, curl: float) -> Floats:
+    """A hand that lies on something or reaches over it: flat at `curl` 0, half closed at 1."""
+    while True:
+        thumb = ("out", "rest", "rest", "beside", "forward")[rng.integers(4 + (curl > 0.3))]
+        flat, curved = (vocabulary_angles(fingers, thumb, rng.uniform(-0.6, 0.9)) for fingers in ("||||", "cccc"))
+        angles = flat + curl * (curved - flat) + np.radians(rng.normal(size=flat.shape) * (2, 5, 2))
+        angles[THUMB_BONES] += rng.normal(0, 0.12, (3, 3))
+        angles[FOREARM] = np.radians(rng.normal((0, -6, 0), (13, 11, 7)))
+        angles = np.clip(angles, LOWEST_ANGLES, HIGHEST_ANGLES)
+        if closest_m(PosedHand(angles).joints_m) > _COLLIDING_M:
+            return angles
+
+
 def grasp_angles(rng: Generator, centre_m: Floats, axis: Floats, radius_m: float) -> Floats:
     """Fingers closed until they touch a cylinder, which is given in the palm's axes."""
     opened = np.zeros((BONE_COUNT, 3))

@@ -30,6 +30,7 @@ def heap(rng: Generator, centre_m: Floats, axes: Floats) -> Mesh:
 def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mesh]:
     """One object that stands on `base_m`: a box, can, ball, bottle, mug, heap, lump or bunch of sticks."""
     half_m = size_m * rng.uniform(0.25, 1, 3)
+    half_m[1] *= rng.uniform(0.15, 0.6) if rng.random() < 0.25 else 1  # a book, a phone, a cloth
     axes = axes_from(up if rng.random() < 0.7 else rng.normal(size=3), rng.normal(size=3))
     centre_m = base_m + up * half_m[1]
     kind = rng.random()
@@ -66,6 +67,9 @@ def table(rng: Generator, point_m: Floats, up: Floats, keep_clear_m: Floats) -> 
         base_m, size_m = point_m + axes @ (rng.normal(0, 0.22, 3) * (1, 0, 1)), rng.uniform(0.03, 0.12)
         if np.linalg.norm(keep_clear_m - base_m - up * size_m / 2, axis=1).min() > size_m * 1.1:
             meshes += thing(rng, base_m, up, size_m)
+    if rng.random() < 0.3:  # something small, within reach
+        base_m = point_m + axes @ (rng.normal(0, 0.09, 3) * (1, 0, 1))
+        meshes += thing(rng, base_m, up, rng.uniform(0.015, 0.04))
     return meshes
 
 

@@ -11,7 +11,7 @@ from handvox.hand.model import PosedHand
 from handvox_models.synthesis import props
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh
 from handvox_models.synthesis.people import MIRROR_X, Person
-from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build, random_flesh
+from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build, random_flesh, resting_angles
 
 # Width, height, and the range of focal lengths that sensors of that size have.
 _CAMERAS = [
@@ -29,13 +29,14 @@ class Scene:
     height: int
     hands: list[PosedHand]
     meshes: list[Mesh]
+    at_table: bool = False
 
     def mirrored(self) -> "Scene":
         hands = [replace(h, palm_axes=MIRROR_X @ h.palm_axes, wrist_m=MIRROR_X @ h.wrist_m) for h in self.hands]
         flip = np.diag(MIRROR_X).astype(np.float32)
         meshes = [Mesh(mesh.vertices_m * flip, mesh.faces, mesh.label, not mesh.mirrored) for mesh in self.meshes]
         pinhole = replace(self.pinhole, cx=self.width - 1 - self.pinhole.cx)
-        return Scene(pinhole, self.width, self.height, hands, meshes)
+        return replace(self, pinhole=pinhole, hands=hands, meshes=meshes)
 
 
 def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False) -> Scene:
@@ -45,7 +46,10 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
     pinhole = Pinhole(focal, focal, rng.normal(width / 2, width / 80), rng.normal(height / 2, height / 80))
     half_view = np.array([width, height]) / (2 * focal)
     z_m = min(np.exp(rng.normal(np.log(0.58), 0.45)), focal / rng.uniform(220, 320), rng.uniform(1.2, 1.6))
-    z_m = max(z_m, rng.uniform(0.17, 0.28))
+    z_m = max(z_m, rng.uniform(0.15, 0.28))
+    at_table = not in_the_air and rng.random() < (0.17 if hands else 0.25)
+    if at_table:
+        z_m = min(max(z_m, rng.uniform(0.3, 0.95)), focal / 240)
     reach = half_view * 0.95 if rng.random() < 0.3 and not in_the_air else np.maximum(half_view * 0.9 - 0.1 / z_m, 0)
     centre_m = np.append(rng.uniform(-reach, reach), 1) * z_m
     pitch = rng.uniform(0.3, 1.5) if rng.random() < 0.3 else rng.normal(0, 0.2)
@@ -53,13 +57,16 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
 
     sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
     person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
-    if hands:
+    if at_table:
+        down = unit(unit(centre_m) + np.tan(rng.uniform(0, 1.2)) * unit(rng.normal((0, 1, 0), (0.6, 0.6, 0))))
+        things = _lay_table(rng, person, centre_m, -down, hands)
+    elif hands:
         things = _surround_hand(rng, person, centre_m, down, in_the_air)
     else:
         things = _fill_without_hand(rng, person, centre_m, down)
     if rng.random() < 0.8:
-        things += props.room(rng, down, z_m + (0.25 if hands else 0), half_view)
-    scene = Scene(pinhole, width, height, person.hands, person.meshes + things)
+        things += props.room(rng, down, z_m + (0.25 if hands or at_table else 0), half_view)
+    scene = Scene(pinhole, width, height, person.hands, person.meshes + things, at_table)
     return scene.mirrored() if rng.random() < 0.5 else scene
 
 
@@ -94,7 +101,7 @@ def _surround_hand(rng: Generator, person: Person, centre_m: Floats, down: Float
     else:
         elbow_m = person.add_hand(random_angles(rng), palm_axes, centre_m)
 
-    if rng.random() < 0.3 and not in_the_air:
+    if rng.random() < 0.22 and not in_the_air:
         things += _support(rng, person, things, down)
     second_hand = rng.random() < 0.25 and not in_the_air
     if view != "first person" and rng.random() < 0.7:
@@ -127,21 +134,39 @@ def _support(rng: Generator, person: Person, held: list[Mesh], down: Floats) -> 
     return props.table(rng, centre_m + up * (lowest_m - centre_m @ up), up, np.vstack([hand.joints_m, forearm_m]))
 
 
+def _lay_table(rng: Generator, person: Person, centre_m: Floats, up: Floats, hands: bool) -> list[Mesh]:
+    """A table or wall, with hands that mostly lie on it or reach over it palm down."""
+    if not hands:
+        return [mesh for _ in range(rng.integers(1, 3)) for mesh in props.table(rng, centre_m, up, np.zeros((1, 3)))]
+    ahead = axes_from(up, rng.normal(size=3))[:, 2]
+    across, lying = np.cross(ahead, up), rng.random() < 0.35
+    looseness = rng.uniform(0.1, 0.35) if lying else rng.uniform(0.3, 1.2)
+    for mirror in (np.eye(3), MIRROR_X)[: 1 + (rng.random() < 0.2)]:
+        facing = (-up, up, -across)[int(np.searchsorted((0.9, 1) if lying else (0.75, 0.83), rng.random()))]
+        palm_axes = axes_from(rng.normal(ahead, 0.18 * looseness), rng.normal(facing, 0.35 * looseness))
+        place_m = centre_m - across * rng.uniform(0.12, 0.35) * len(person.hands)
+        angles = resting_angles(rng, looseness * rng.random()) if lying or rng.random() < 0.6 else random_angles(rng)
+        elbow_m = person.add_hand(angles, palm_axes @ mirror, place_m)
+        if len(person.hands) == 1 and rng.random() < 0.25:
+            person.attach_to_body(elbow_m, -up, second_hand=False)
+            break
+        person.add_upper_arm(elbow_m, elbow_m + unit(rng.normal(up * 0.7 - ahead, 0.3)) * 0.3)
+    heights_m = np.sort(person.meshes[0].vertices_m[::4] @ up)
+    # Flesh flattens under a lying hand, and its thumb gives way.
+    lowest_m = heights_m[rng.integers(10, 70)] if lying else heights_m[0] - max(rng.uniform(-0.03, 0.11), 0)
+    return props.table(rng, centre_m + up * (lowest_m - centre_m @ up), up, person.hands[0].joints_m)
+
+
 def _fill_without_hand(rng: Generator, person: Person, centre_m: Floats, down: Floats) -> list[Mesh]:
     kind = rng.random()
-    if kind < 0.25:
+    if kind < 0.35:
         axes = axes_from(rng.normal(down, 0.15), rng.normal(unit(centre_m), 0.6))
-        origin_m = centre_m + axes @ np.array([0, rng.uniform(-0.1, 0.3) if kind < 0.2 else -1.3, 0.2])
+        origin_m = centre_m + axes @ np.array([0, rng.uniform(-0.1, 0.3) if kind < 0.28 else -1.3, 0.2])
         person.add_body(axes, origin_m)
         for side in (-1, 1):
             shoulder_m = origin_m + axes[:, 0] * side * 0.18
             person.add_upper_arm(shoulder_m + axes @ rng.normal((side * 0.06, 0.3, 0), 0.05), shoulder_m)
         return []
-    if kind < 0.7:
-        pile = [
-            m for _ in range(5) for m in props.thing(rng, rng.normal(centre_m, 0.1), -down, rng.uniform(0.03, 0.14))
-        ]
-        bed = props.heap(rng, centre_m + down * 0.12 + (0, 0, 0.15), axes_from(down, centre_m) * (0.5, 0.13, 0.3))
-        return [*pile, bed] if kind < 0.5 else pile
-    up = unit(rng.normal((0, -0.6, -0.8), 0.25))
-    return [mesh for _ in range(2) for mesh in props.table(rng, centre_m, up, np.zeros((1, 3)))]
+    pile = [m for _ in range(5) for m in props.thing(rng, rng.normal(centre_m, 0.1), -down, rng.uniform(0.03, 0.14))]
+    bed = props.heap(rng, centre_m + down * 0.12 + (0, 0, 0.15), axes_from(down, centre_m) * (0.5, 0.13, 0.3))
+    return [*pile, bed] if kind < 0.7 else pile

@@ -11,7 +11,7 @@ from handvox.arrays import Array, Floats, kernel
 from handvox_models.synthesis.meshes import SCENERY
 
 _TABLE = 512
-_EDGE_M, _WIDEST_SPREAD_M, _NOTHING_M = 0.02, 0.004, 100.0
+_EDGE_M, _NOTHING_M = 0.02, 100.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Sensor:
     fuse_px: float = 0  # gaps up to twice this wide are filled
     blur_px: float = 0  # stereo matching windows fuse what is close together...
     blur_range_m: float = 0  # ...within this much depth
+    widest_m: float = 0.004  # caps growing and fusing at the hand; blurring reaches 10 mm at most
     flying: float = 0  # chance that an edge pixel lands between two surfaces
     edge_loss: float = 0
     steepest: float = np.inf  # depth change per unit across, beyond which readings drop out
@@ -31,6 +32,7 @@ class Sensor:
     white_m: float = 0
     blotch_m: float = 0
     holes: float = 0  # 0 for none, 1 for many
+    glare: bool = False  # large parts of the hand return nothing
     patchy: bool = False  # dark, shiny and distant things return only patches and specks
     step_m: float = 0.001  # depth resolution at one metre
     farthest_m: float = 9  # counted from the hand
@@ -53,16 +55,29 @@ _RANGES = {
     "step_m": ((0.001, 0.001), (0.001, 0.003), (0.001, 0.004)),
 }
 _KIND_SHARES = np.cumsum([0.36, 0.26, 0.31])  # the rest are nearly perfect
+# Stereo that matches large windows and is then smoothed: it makes a mitten of a hand, and melts it into a table.
+_COARSE_STEREO = {name: ranges[1] for name, ranges in _RANGES.items()} | {
+    "grow_px": (0.5, 5),
+    "fuse_px": (2, 10),
+    "blur_px": (3, 10),
+    "blur_range_m": (0.025, 0.1),
+    "widest_m": (0.005, 0.012),
+    "flying": (-0.2, 0.7),
+    "baseline_m": (-0.01, 0.055),
+}
+_WIDEST_BLUR_M = 0.01
 
 
-def random_sensor(rng: Generator) -> Sensor:
+def random_sensor(rng: Generator, *, coarse: bool = False) -> Sensor:
     farthest_m = rng.uniform(0.3, 1.5) if rng.random() < 0.25 else rng.uniform(2.5, 9)
     kind = int(np.searchsorted(_KIND_SHARES, rng.random()))
-    if kind == len(_KIND_SHARES):
+    if kind == len(_KIND_SHARES) and not coarse:
         return Sensor(white_m=rng.uniform(0, 0.001), farthest_m=farthest_m)
-    values = {name: max(rng.uniform(*ranges[kind]), 0) for name, ranges in _RANGES.items()}
+    ranges = _COARSE_STEREO if coarse else {name: each[kind] for name, each in _RANGES.items()}
+    values = {name: max(rng.uniform(*bounds), 0) for name, bounds in ranges.items()}
     values["baseline_m"] *= rng.choice([-1, 1])
-    return Sensor(**values, holes=rng.random() ** 3, patchy=rng.random() < 0.32, farthest_m=farthest_m)
+    holes, patchy, glare = rng.random() ** 3, rng.random() < 0.32, coarse and rng.random() < 0.15
+    return Sensor(**values, holes=holes, glare=glare, patchy=patchy, farthest_m=farthest_m)
 
 
 @cache
@@ -92,12 +107,13 @@ def sense(
             for _ in range(2)
         )
         depth_m, labels = _displace(depth_m, labels, across, along)
-    widest_px = _WIDEST_SPREAD_M * focal / hand_z_m
-    grow_px, fuse_px = min(sensor.grow_px * zoom, widest_px), int(min(sensor.fuse_px * zoom, widest_px) + 0.3)
+    per_m = focal / hand_z_m
+    grow_px = min(sensor.grow_px * zoom, max(sensor.widest_m / 2, Sensor.widest_m) * per_m)
+    fuse_px = int(min(sensor.fuse_px * zoom, sensor.widest_m * per_m) + 0.3)
     for chance in (*[1.0] * fuse_px, *np.arange(grow_px, 0, -1), *[-1.0] * fuse_px):
         chosen = noise(uniform, 0.5) < chance if 0 < chance < 1 else np.ones(depth_m.shape, bool)
         depth_m, labels = _spread(depth_m, labels, chosen, chance > 0)
-    if radius := round(sensor.blur_px * zoom):
+    if radius := round(min(sensor.blur_px * zoom, _WIDEST_BLUR_M * per_m)):
         for _ in range(2):
             depth_m = _blur_and_transpose(depth_m, radius, np.float32(sensor.blur_range_m))
     depth_m = _spoil_edges(
@@ -109,6 +125,8 @@ def sense(
     error_m = noise(white) * np.float32(sensor.white_m)
     error_m += noise(smooth, rng.uniform(0.3, 1.6) / zoom) * np.float32(sensor.blotch_m)
     lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
+    if sensor.glare:
+        lost |= (labels != SCENERY) & (noise(smooth, 200 / per_m) + np.float32(0.15) * noise(white) > rng.uniform(0.5, 1.4))
     if sensor.patchy:
         patches = noise(smooth, rng.uniform(0.04, 0.4) / zoom) + noise(smooth, 2 / zoom) * np.float32(
             rng.uniform(0.1, 0.6)
