@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -53,3 +54,9 @@ def real_data():
     if not os.environ.get("HANDVOX_REAL_DATA"):
         pytest.skip("HANDVOX_REAL_DATA names no folder of real frames")
     return Path(os.environ["HANDVOX_REAL_DATA"])
+
+
+@pytest.fixture
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from handvox.backends.base import Run
 from handvox.frames.pinhole import DepthImage
-from handvox.voxels.tsdf import VOXELIZERS
+from handvox.voxels.kinds import VOXELIZERS
 
 
 class Stream(deque):

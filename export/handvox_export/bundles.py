@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,6 @@ from handvox.demo import demo_frame
 from handvox.errors import BadBundleError, BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
-from handvox.hand.skeleton import JOINT_NAMES
-from handvox.hand.template import template
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx
@@ -35,8 +32,13 @@ def read_source(source: str) -> dict[str, Checkpoint]:
     checkpoints = {path.stem: Checkpoint.load(path) for path in Path(source).glob("*.pt")}
     if not checkpoints:
         return read_bundle(Bundle.open(source))
-    stages = MODELS[next(iter(checkpoints.values())).model].stages
-    if untrained := [name for name in stages if name not in checkpoints or not checkpoints[name].runs]:
+    first = next(iter(checkpoints.values()))
+    model, trained = MODELS[first.model], {name for name, checkpoint in checkpoints.items() if checkpoint.runs}
+    has_mesh = len(model.method_of(first).layout.faces)
+    stages = (
+        [name for name in model.stages if name != "dispvox" or name in trained] if has_mesh else ["detector", "pose"]
+    )
+    if untrained := [name for name in stages if name not in trained]:
         raise BadBundleError(
             f"{source} has no trained {' or '.join(untrained)} stage; train it, or start the run --from a bundle"
         )
@@ -50,26 +52,27 @@ def _signature(graph: Graph, network: nn.Module) -> dict[str, Any]:
 
 def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
     """A bundle's graphs and the manifest that goes with them, which is not yet written."""
-    rest, model = template(), MODELS[checkpoints["pose"].model]
-    networks = model.networks(checkpoints)
+    model = MODELS[checkpoints["pose"].model]
+    method, networks = model.method_of(checkpoints["pose"]), model.networks(checkpoints)
+    rest, graphs = method.layout, model.graphs(method, checkpoints)
     manifest = {
         "format": FORMAT,
         "kind": model.name,
         "departures_from_the_paper": model.departures,
-        "method": asdict(model.method),
+        "method": method.stored(),
         "grid": {"tsdf": GRID, "truncation_voxels": TRUNCATION_VOXELS, "occupancy": SHAPE_GRID},
-        "skeleton": JOINT_NAMES,
+        "skeleton": rest.joint_names,
         "topology": {
-            "vertices": rest.hand_vertex_count,
+            "vertices": len(rest.vertices_m),
             "faces": len(rest.faces),
             "sha256": digest(rest.faces.tobytes()),
         },
         "stages": {name: {"config": state.config, "training": state.runs} for name, state in checkpoints.items()},
-        "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in model.graphs.items()},
+        "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in graphs.items()},
         "files": {},
     }
     draft = Bundle(model.name, folder, manifest)
-    for name, graph in model.graphs.items():
+    for name, graph in graphs.items():
         _add(draft, f"{name}.onnx", to_onnx(graph, networks[graph.stage]))
     return draft
 
@@ -85,7 +88,10 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         raise BadOptionError(f"{out} exists and is not a bundle; choose another --out")
     with tempfile.TemporaryDirectory() as scratch:
         draft = write_graphs(checkpoints, Path(scratch))
-        manifest, quantized = draft.manifest, MODELS[draft.name].quantized
+        manifest, quantized = (
+            draft.manifest,
+            [name for name in MODELS[draft.name].quantized if name in draft.manifest["graphs"]],
+        )
         _add(draft, REFERENCE, _reference(HandEstimator(draft, eager_backend(draft, "cpu"))))
         HandEstimator(draft, "cpu-fp32").verify()
         for name, samples in calibration_inputs(draft, quantized).items():
@@ -104,9 +110,10 @@ def _reference(estimator: HandEstimator) -> bytes:
     """The demo frame at half size, and the hand that torch finds in it with the weights as they are stored."""
     frame, full = demo_frame()
     depth, intrinsics = frame[::2, ::2].copy(), np.array(full.lens_key[:4]) / 2
-    hands = estimator.estimate(depth, Camera(*intrinsics.tolist()), mesh=True).hands
-    if len(hands) != 1 or hands[0].vertices is None:
+    hands = estimator.estimate(depth, Camera(*intrinsics.tolist()), mesh=estimator.has_mesh).hands
+    if len(hands) != 1:
         raise BadBundleError(f"the model finds {len(hands)} hands in a plain frame of one; train it for longer")
     file = io.BytesIO()
-    np.savez_compressed(file, depth=depth, intrinsics=intrinsics, joints=hands[0].joints, vertices=hands[0].vertices)
+    mesh: dict[str, Any] = {"vertices": hands[0].vertices} if estimator.has_mesh else {}
+    np.savez_compressed(file, depth=depth, intrinsics=intrinsics, joints=hands[0].joints, **mesh)
     return file.getvalue()

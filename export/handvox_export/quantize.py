@@ -59,7 +59,7 @@ def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[
         scene = random_scene(rng)
         depth = capture(rng, scene, zoom=min(640 / scene.width, 1), edited=True).depth
         with suppress(_FarEnough):
-            estimator.estimate(depth.values, Camera(**vars(depth.pinhole)), mesh=True)
+            estimator.estimate(depth.values, Camera(**vars(depth.pinhole)), mesh=estimator.has_mesh)
     return recorder.inputs
 
 

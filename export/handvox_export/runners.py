@@ -7,7 +7,9 @@ import torch
 from handvox.backends.streamed import Binding
 from handvox.bundle import Bundle
 from handvox.errors import UnavailableError
+from handvox.pipeline.method import Method
 from handvox_export.weights import read_bundle
+from handvox_models.networks.graphs import Graph
 from handvox_models.networks.layers import channels_last
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.training.models import MODELS
@@ -15,11 +17,15 @@ from handvox_models.training.models import MODELS
 _WARM_UP_RUNS = 3  # cuDNN chooses its kernels and takes its workspace outside the capture
 
 
+def _graphs(bundle: Bundle) -> dict[str, Graph]:
+    return MODELS[bundle.manifest["kind"]].graphs(Method.of(bundle.manifest["method"]), bundle.manifest["stages"])
+
+
 def eager_backend(bundle: Bundle, device: str | None = None) -> TorchBackend:
     """On the GPU if there is one."""
     model, device = MODELS[bundle.manifest["kind"]], device or ("cuda" if torch.cuda.is_available() else "cpu")
     networks = {name: network.to(device) for name, network in model.networks(read_bundle(bundle)).items()}
-    backend = TorchBackend(model.graphs, networks, device)
+    backend = TorchBackend(_graphs(bundle), networks, device)
     backend.precision = "fp32" if device == "cpu" else "tf32"  # torch's default for convolutions
     return backend
 
@@ -32,7 +38,7 @@ class CudaGraphs:
             raise UnavailableError("--backend cuda needs a CUDA build of torch, and a GPU; use --backend cpu")
         torch.backends.cudnn.benchmark = True
         model, device = MODELS[bundle.manifest["kind"]], torch.device("cuda")
-        self._graphs = model.graphs
+        self._graphs = _graphs(bundle)
         self._networks = {name: channels_last(net, device) for name, net in model.networks(read_bundle(bundle)).items()}
 
     def __call__(self, binding: Binding) -> Callable[[], None]:

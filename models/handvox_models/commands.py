@@ -1,13 +1,20 @@
 """`handvox train` and `handvox evaluate`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from handvox.bundle import DEFAULT_MODEL
+from handvox.cli.console import tell
 from handvox.cli.flags import BackendName, Model
-from handvox.errors import needs_extra
+from handvox.errors import BadOptionError, needs_extra
+from handvox.options import Registration
+
+_Data = Annotated[Path | None, typer.Option(help="A data set's top folder. Default: synthetic frames.")]
+_Mano = Annotated[Path | None, typer.Option(help="Your MANO_RIGHT.pkl, for the meshes of HANDS19 and HO-3D.")]
+_SYNTHETIC_FRAMES = 1000
 
 
 def train(
@@ -16,13 +23,23 @@ def train(
         Path | None, typer.Option(help="The run's folder; a run there is resumed. Default: runs/MODEL.")
     ] = None,
     model: Annotated[
-        Literal["depth", "paper"], typer.Option(help="Which model to train. paper needs a GPU.")
-    ] = "depth",
+        Literal["depth", "paper"] | None, typer.Option(help="paper needs a GPU. Default: that of --from, or depth.")
+    ] = None,
     recipe: Annotated[
-        Literal["handvox", "paper"], typer.Option(help="paper: section 5's optimizers and losses.")
+        Literal["handvox", "paper"], typer.Option(help="paper: section 5's optimizers, losses and 3D augmentation.")
     ] = "handvox",
     start: Annotated[str | None, typer.Option("--from", help="Start from this shipped model or bundle.")] = None,
     stage: Annotated[list[str] | None, typer.Option(help="A stage of the model. Repeatable. Default: all.")] = None,
+    data: _Data = None,
+    split: Annotated[str, typer.Option(help="Of --data.")] = "train",
+    mano: _Mano = None,
+    voxels: Annotated[
+        Literal["tsdf", "occupancy", "accurate", "directional"] | None,
+        typer.Option(help="The paper model's input. Default: tsdf, the projective one."),
+    ] = None,
+    shape_inputs: Annotated[
+        Literal["both", "heatmaps", "voxels"] | None, typer.Option(help="What the shape networks see. Default: both.")
+    ] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")] = "auto",
     workers: Annotated[
         int | None, typer.Option(min=0, help="Processes that render. Default: by device and cores.")
@@ -30,31 +47,77 @@ def train(
     threads: Annotated[int | None, typer.Option(min=1, help="Torch's threads. Default: the other cores.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the first weights and of the scenes.")] = 0,
 ) -> None:
-    """Train on freshly rendered scenes, for a time budget."""
+    """Train on freshly rendered scenes or on your own data, for a time budget."""
     with needs_extra("train"):
-        from handvox_models.training.run import Plan, choose_resources, train_run
+        from handvox_models.datasets import open_dataset
+        from handvox_models.training.plan import Plan
+        from handvox_models.training.run import choose_resources, train_run
 
-    plan = Plan(model, minutes * 60, stage, start, recipe == "paper", seed)
-    train_run(out or Path("runs") / model, plan, choose_resources(device, workers, threads))
+    if data is None and (mano or split != "train"):
+        raise BadOptionError("--mano and --split go with --data")
+    dataset = open_dataset(data, split, mano) if data else None
+    plan = Plan(model, minutes * 60, stage, start, recipe == "paper", seed, dataset, voxels, shape_inputs)
+    train_run(out or Path("runs") / (model or "depth"), plan, choose_resources(device, workers, threads))
 
 
 def evaluate(
     model: Model = DEFAULT_MODEL,
     backend: BackendName = "auto",
-    frames: Annotated[int, typer.Option(min=1, help="How many of each kind.")] = 1000,
+    data: _Data = None,
+    split: Annotated[str | None, typer.Option(help="Default: test; of synthetic frames, both air and scenes.")] = None,
+    mano: _Mano = None,
+    centre: Annotated[
+        Literal["detector", "box", "truth"],
+        typer.Option(help="How the hand is found. box and truth also give its side."),
+    ] = "detector",
+    registration: Annotated[Registration, typer.Option(help="How the surface is fitted to the occupancy.")] = "gcn",
+    frames: Annotated[
+        int | None, typer.Option(min=1, help="Score this many of each split. Default: all, or 1000 synthetic ones.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the scores, a plot and the worst frames into this folder.")
+    ] = None,
+    submission: Annotated[
+        bool, typer.Option("--submission", help="Also write the challenge's file into --out.")
+    ] = False,
+    tables: Annotated[
+        int | None,
+        typer.Option(
+            min=16, metavar="SAMPLES", help="Rerun HandVoxNet++'s tables, training each variant on this many."
+        ),
+    ] = None,
 ) -> None:
-    """Score each stage on synthetic frames that training never draws."""
+    """Score a model on frames that it was not trained on."""
     from rich.console import Console
-    from rich.table import Table
+    from rich.progress import track
 
     from handvox import HandEstimator
 
     with needs_extra("train"):
-        from handvox_models.evaluation.synthetic import score
+        from handvox_models.datasets import open_dataset
+        from handvox_models.evaluation import report, scores
+        from handvox_models.evaluation.synthetic import held_out
+        from handvox_models.evaluation.tables import paper_tables
 
-    estimator = HandEstimator(model, backend)
-    columns = [score(estimator, frames, in_the_air=in_the_air) for in_the_air in (True, False)]
-    table = Table("", "in the air", "all scenes")
-    for name in columns[0] | columns[1]:
-        table.add_row(name, *(f"{column[name]:g}" if name in column else "-" for column in columns))
-    Console().print(table)
+    if submission and (out is None or frames):
+        raise BadOptionError("--submission needs --out, and every frame: leave out --frames")
+    if data is None and (mano or split not in (None, "air", "scenes")):
+        raise BadOptionError("--mano goes with --data, and synthetic frames have the splits air and scenes")
+    estimator, count = HandEstimator(model, backend), frames or _SYNTHETIC_FRAMES
+    if tables:
+        if data or submission:
+            raise BadOptionError("--tables uses synthetic frames; on your data, train and evaluate each variant")
+        print(paper_tables(estimator, tables, count, out or Path("runs/tables")))
+        return
+    sets = [held_out(count, in_the_air=name == "air") for name in ([split] if split else ["air", "scenes"])]
+    sets = [open_dataset(data, split or "test", mano)] if data else sets
+    if submission:
+        report.check_submittable(estimator, sets[0])
+    watch = partial(track, description="Scoring", console=Console(stderr=True), transient=True)
+    columns = [scores.evaluate(estimator, each, centre, registration, frames, watch, submission) for each in sets]
+    Console().print(*report.tables(columns))
+    if out:
+        report.save_report(estimator, columns, out)
+        if submission and sets[0].submit:
+            tell(f"Wrote {sets[0].submit([outcome.answer for outcome in columns[0].outcomes.values()], out)}")
+        tell(f"The report is in {out}")

@@ -12,7 +12,7 @@ import numpy as np
 from handvox.arrays import Array
 from handvox.errors import BadBundleError, BadOptionError, UnavailableError
 
-FORMAT = 1
+FORMAT = 2  # it only adds to 1, which is read as it is
 MANIFEST, REFERENCE = "manifest.json", "reference.npz"
 INT8_ENDING = ".int8.onnx"
 SHIPPED = Path(__file__).parent / "weights"
@@ -49,9 +49,9 @@ class Bundle:
             version = manifest["format"]
         except (ValueError, KeyError, TypeError) as error:
             raise BadBundleError(f"{folder / MANIFEST} is not a handvox manifest; export the model again") from error
-        if version != FORMAT:
+        if version not in (1, FORMAT):
             raise BadBundleError(
-                f"{folder} is in bundle format {version}, and this release reads {FORMAT}; upgrade handvox"
+                f"{folder} is in bundle format {version}, and this release reads up to {FORMAT}; upgrade handvox"
             )
         if missing := {"kind", "method", "stages", "graphs", "files"} - manifest.keys():
             raise BadBundleError(f"{folder / MANIFEST} has no {min(missing)}; export the model again")
@@ -72,6 +72,6 @@ class Bundle:
         return data
 
     def reference(self) -> dict[str, Array]:
-        """`depth` in millimetres, `intrinsics` (fx, fy, cx, cy), and the `joints` and `vertices` of its hand."""
+        """`depth` in millimetres, `intrinsics` (fx, fy, cx, cy), and the `joints` and any `vertices` of its hand."""
         with np.load(io.BytesIO(self.read(REFERENCE))) as arrays:
             return dict(arrays)

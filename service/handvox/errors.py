@@ -32,6 +32,12 @@ class BadOptionError(HandvoxError, ValueError):
     code, exit_code, http_status, grpc_status = "bad_option", 2, 400, "INVALID_ARGUMENT"
 
 
+class BadDataError(HandvoxError, ValueError):
+    """A data set's folder is incomplete, or one of its files is malformed."""
+
+    code, exit_code, http_status, grpc_status = "bad_data", 2, 400, "INVALID_ARGUMENT"
+
+
 class TooLargeError(HandvoxError, ValueError):
     """The frame is past the limit on pixels or bytes."""
 

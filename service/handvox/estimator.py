@@ -39,7 +39,7 @@ class HandEstimator:
     ) -> None:
         self.bundle = model if isinstance(model, Bundle) else Bundle.open(model)
         self.backend = load_backend(backend, self.bundle, threads) if isinstance(backend, str) else backend
-        self.method = Method(**self.bundle.manifest["method"])
+        self.method = Method.of(self.bundle.manifest["method"])
         if isinstance(backend, str) and self.backend.device != "cpu":
             self.verify()
 
@@ -61,7 +61,22 @@ class HandEstimator:
             raise BadOptionError(
                 f"this estimator holds the model {self.bundle.name!r}; pass another to HandEstimator()"
             )
+        self.check(options)
         return View.of(frame, camera)
+
+    @property
+    def has_mesh(self) -> bool:
+        return bool(len(self.method.layout.faces))
+
+    def check(self, options: Options) -> None:
+        """Refuse outputs that this model does not have."""
+        name = self.bundle.name
+        if (options.mesh or options.occupancy) and not self.has_mesh:
+            raise BadOptionError(f"{name} was trained on joints alone; leave out mesh and occupancy")
+        if (options.openxr or options.gestures) and not self.method.layout.has_own_joints:
+            raise BadOptionError(f"{name} has its data set's skeleton, not handvox's; leave out openxr and gestures")
+        if options.mesh and options.registration == "dispvox" and "dispvox" not in self.bundle.manifest["graphs"]:
+            raise BadOptionError(f"{name} has no DispVoxNet; choose another registration, or train --stage dispvox")
 
     def result(self, frame: Frame, view: View, hands: list[Hand], number: int | None = None) -> Result:
         return Result(
@@ -77,11 +92,12 @@ class HandEstimator:
     def verify(self) -> None:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
         reference = self.bundle.reference()
-        hands = self.estimate(reference["depth"], Camera(*reference["intrinsics"].tolist()), mesh=True).hands
+        hands = self.estimate(reference["depth"], Camera(*reference["intrinsics"].tolist()), mesh=self.has_mesh).hands
         off_m = np.inf
         if hands:
             off_m = max(
-                np.linalg.norm(getattr(hands[0], key) - reference[key], axis=1).mean() for key in ("joints", "vertices")
+                np.linalg.norm(getattr(hands[0], key) - reference[key], axis=1).mean()
+                for key in reference.keys() & {"joints", "vertices"}
             )
         if not off_m < _TOLERANCES_M[self.backend.precision]:
             raise BadBundleError(

@@ -1,8 +1,8 @@
-"""Moving points between spaces."""
+"""Moving points between spaces, and choosing among them."""
 
 import numpy as np
 
-from handvox.arrays import Floats, kernel
+from handvox.arrays import Floats, Integers, kernel
 
 
 def transformed(points: Floats, matrix: Floats, shift: Floats) -> Floats:
@@ -21,3 +21,30 @@ def _transformed(points: Floats, matrix: Floats, shift: Floats) -> Floats:
         for i in range(3):
             out[row, i] = matrix[i, 0] * x + matrix[i, 1] * y + matrix[i, 2] * z + shift[i]
     return out
+
+
+def best_similarity(points: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """The scaled rotation (3, 3) and the shift that take `points` (N, 3) nearest to `targets`, without mirroring."""
+    centred = points - points.mean(0)
+    left, singular, right = np.linalg.svd((targets - targets.mean(0)).T @ centred)
+    signs = np.array([1, 1, np.copysign(1, np.linalg.det(left @ right))])
+    matrix = (left * signs) @ right * (singular @ signs / max(np.square(centred).sum(), 1e-24))
+    return matrix, targets.mean(0) - matrix @ points.mean(0)
+
+
+def farthest_first(points: Floats, count: int) -> Integers:
+    """The indices of `count` evenly spread points of (N, 3): each is the farthest from those before it."""
+    return _farthest_first(np.ascontiguousarray(points.T, np.float32), min(count, len(points)))
+
+
+@kernel
+def _farthest_first(points: Floats, count: int) -> Integers:
+    xs, ys, zs = points[0], points[1], points[2]
+    chosen, nearest = np.zeros(count, np.int64), np.full(len(xs), np.inf, np.float32)
+    for k in range(1, count):
+        x, y, z = xs[chosen[k - 1]], ys[chosen[k - 1]], zs[chosen[k - 1]]
+        for i in range(len(xs)):
+            nearest[i] = min(nearest[i], (xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2)
+        nearest[chosen[k - 1]] = -1
+        chosen[k] = nearest.argmax()
+    return chosen

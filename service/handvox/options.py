@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from handvox.errors import BadOptionError
 
 Side = Literal["left", "right"]
-Registration = Literal["gcn", "none"]
+Registration = Literal["gcn", "nrga++", "nrga", "dispvox", "none"]
 Axes = Literal["opencv", "openxr", "unity"]
 
 

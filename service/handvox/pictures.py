@@ -5,13 +5,12 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from handvox.arrays import Array, Floats, unit
+from handvox.arrays import Array, Floats, Integers, unit
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.frames.view import View, stored_values
+from handvox.hand.layout import Layout, own_layout
 from handvox.hand.openxr import AXIS_SIGNS
-from handvox.hand.skeleton import JOINT_PARENTS
-from handvox.hand.template import template
 from handvox.options import Axes
 from handvox.result import Hand
 
@@ -39,23 +38,41 @@ def preview_jpeg(frame: Frame, camera: Camera | None) -> bytes:
     return file.getvalue()
 
 
-def overlay(frame: Frame, camera: Camera | None, hands: list[Hand], axes: Axes = "opencv") -> Image.Image:
-    view, grey = View.of(frame, camera), shaded_depth(frame, camera)
+def overlay(
+    frame: Frame,
+    camera: Camera | None,
+    hands: list[Hand],
+    axes: Axes = "opencv",
+    layout: Layout | None = None,
+    captions: bool = True,
+) -> Image.Image:
+    view, grey, layout = View.of(frame, camera), shaded_depth(frame, camera), layout or own_layout()
     zoom = max(1, min(round(_OVERLAY_WIDTH / max(grey.size) + 0.01), 4))
     picture = grey.resize((grey.width * zoom, grey.height * zoom), Image.Resampling.NEAREST).convert("RGB")
     for hand in hands:
         if hand.vertices is not None:
             meshed = picture.copy()
             points_m = view.from_space(hand.vertices * AXIS_SIGNS[axes])
-            _draw_mesh(ImageDraw.Draw(meshed), points_m, (view.pixels(points_m) + 0.5) * zoom, _MESH_COLOURS[hand.side])
+            _draw_mesh(
+                ImageDraw.Draw(meshed),
+                layout.faces,
+                points_m,
+                (view.pixels(points_m) + 0.5) * zoom,
+                _MESH_COLOURS[hand.side],
+            )
             picture = Image.blend(picture, meshed, 0.6)
     for hand in hands:
-        _draw_skeleton(ImageDraw.Draw(picture), hand, (hand.pixels + 0.5) * zoom)
+        _draw_skeleton(ImageDraw.Draw(picture), layout.joint_parents, (hand.pixels + 0.5) * zoom)
+        if captions:
+            label = f"{hand.side} {hand.score:.2f}" + ("" if hand.id is None else f" #{hand.id}")
+            place = tuple((hand.pixels[0] + 0.5) * zoom + 6)
+            ImageDraw.Draw(picture).text(place, label, "white", font_size=16, stroke_width=2, stroke_fill="black")
     return picture
 
 
-def _draw_mesh(draw: ImageDraw.ImageDraw, points_m: Floats, pixels: Floats, colour: tuple[int, int, int]) -> None:
-    faces = template().faces
+def _draw_mesh(
+    draw: ImageDraw.ImageDraw, faces: Integers, points_m: Floats, pixels: Floats, colour: tuple[int, int, int]
+) -> None:
     a, b, c = points_m[faces].swapaxes(0, 1)
     light = 0.3 + 0.7 * abs((unit(np.cross(b - a, c - a)) * unit(a)).sum(1))
     order = np.argsort(-(a + b + c)[:, 2])
@@ -64,11 +81,9 @@ def _draw_mesh(draw: ImageDraw.ImageDraw, points_m: Floats, pixels: Floats, colo
         draw.polygon(corners, tuple(fill))
 
 
-def _draw_skeleton(draw: ImageDraw.ImageDraw, hand: Hand, pixels: Floats) -> None:
+def _draw_skeleton(draw: ImageDraw.ImageDraw, parents: tuple[int, ...], pixels: Floats) -> None:
     points = [(x, y) for x, y in pixels.tolist()]
-    for joint, parent in enumerate(JOINT_PARENTS.tolist()[1:], 1):
-        colour = _FINGER_COLOURS[(joint - 1) // 4]
-        draw.line([points[parent], points[joint]], colour, 2)
+    for joint, parent in enumerate(parents[1:], 1):
+        colour = _FINGER_COLOURS[(joint - 1) * 5 // (len(parents) - 1)]
+        draw.line([points[joint if parent < 0 else parent], points[joint]], colour, 2)
         draw.circle(points[joint], 3, colour, "black")
-    label = f"{hand.side} {hand.score:.2f}" + ("" if hand.id is None else f" #{hand.id}")
-    draw.text((points[0][0] + 6, points[0][1] + 6), label, "white", font_size=16, stroke_width=2, stroke_fill="black")

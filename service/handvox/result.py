@@ -40,7 +40,7 @@ class Occupancy:
 class Hand:
     side: Side
     score: float  # the chance that this is a hand
-    joints: Floats = array_field(-1, 3)  # (21, 3) in MediaPipe's order
+    joints: Floats = array_field(-1, 3)  # (21, 3) in MediaPipe's order, unless the model has another skeleton
     pixels: Floats = array_field(-1, 2)  # (21, 2): column and row in the frame as it was given
     confidence: Floats = array_field(-1)  # (21,): 0.5 where the expected error is 10 mm, and 0.8 at 5 mm
     id: int | None = None  # in a stream: the same while it is the same hand

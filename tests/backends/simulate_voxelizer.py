@@ -7,7 +7,7 @@ from handvox.demo import demo_frame
 from handvox.frames.view import View
 from handvox.voxels import tsdf_cuda
 from handvox.voxels.cube import Cube
-from handvox.voxels.tsdf import VOXELIZERS
+from handvox.voxels.kinds import GPU_KINDS, VOXELIZERS
 
 ROWS = 2  # the simulator runs each thread in Python, so each cube is placed with its first rows on what matters
 depth, camera = demo_frame()
@@ -17,8 +17,8 @@ cases = [
 ]
 for values, cube in cases:
     image = View.of(Frame(values), camera).depth
-    for kind, on_cpu in VOXELIZERS.items():
-        expected = on_cpu(image, cube)
+    for kind in GPU_KINDS:
+        expected = VOXELIZERS[kind](image, cube)
         out = np.zeros(expected.size, np.float32)
         arrays = image.values.ravel().copy(), tsdf_cuda.FLAT_WEIGHTS, out
         tsdf_cuda.voxelize[ROWS, tsdf_cuda.THREADS](*arrays, *tsdf_cuda.arguments(image, cube, kind))

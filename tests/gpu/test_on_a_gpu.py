@@ -20,7 +20,7 @@ from handvox.frames.view import View
 from handvox.options import Options
 from handvox.pipeline.steps import run_together
 from handvox.voxels.cube import Cube
-from handvox.voxels.tsdf import VOXELIZERS
+from handvox.voxels.kinds import GPU_KINDS, VOXELIZERS
 from support import mean_mm
 
 pytestmark = [
@@ -61,7 +61,7 @@ def assert_same(results, expected):
             assert max(mean_mm(a.joints, b.joints), mean_mm(a.vertices, b.vertices)) < 0.5
 
 
-@pytest.mark.parametrize("kind", VOXELIZERS)
+@pytest.mark.parametrize("kind", GPU_KINDS)
 def test_the_kernel_equals_the_cpus(depth, camera, kind):
     gpu, image = Device("cuda"), View.of(Frame(depth), camera).depth
     cube, stream = Cube.facing(np.array([-0.08, 0, 0.46]), 0.26, down=np.array([0.3, 1, 0])), gpu.stream()

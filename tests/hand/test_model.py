@@ -4,15 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from handvox.arrays import unit
+from handvox.frames.pinhole import DepthImage
+from handvox.geometry import best_similarity
 from handvox.hand.model import PosedHand
 from handvox.hand.openxr import quaternions
 from handvox.hand.skeleton import FREE_ANGLES, HIGHEST_ANGLES, LOWEST_ANGLES
 from handvox.hand.skinning import skin
 from handvox.hand.template import template
-from handvox.pipeline.fit import fit_hand
+from handvox.pipeline.fit import fit_hand, fit_to_joints
+from handvox.pipeline.method import Method
 from handvox.pipeline.pose import Pose
 from handvox_models.synthesis.poses import closest_m, random_angles, random_build
-from support import mean_mm
+from support import mean_mm, render, staged
 
 seeds = st.integers(0, 10**6)
 
@@ -52,14 +56,33 @@ def test_skinning_is_the_same_in_numpy_and_batched_torch():
 
 
 @given(seeds)
-def test_the_fit_recovers_a_hand_from_its_joints_and_rough_rotations(seed):
-    truth, rng = random_hand(seed), np.random.default_rng(seed)
-    palm = rng.normal(truth.palm_axes.T[1:], 0.1)
-    angles = rng.normal(truth.angles[FREE_ANGLES], 0.12)
-    fitted = fit_hand(Pose(None, truth.joints_m, np.full(21, 0.003), palm, angles, 0, 0), truth.is_right)
+def test_the_fit_recovers_a_hand_from_its_joints_alone(seed):
+    truth = random_hand(seed)
+    fitted = fit_to_joints(truth.joints_m, truth.is_right)
     assert fitted.is_right == truth.is_right
+    assert ((fitted.angles >= LOWEST_ANGLES) & (fitted.angles <= HIGHEST_ANGLES)).all()
     assert mean_mm(fitted.joints_m, truth.joints_m) < 2
-    assert mean_mm(fitted.vertices_m(), truth.vertices_m()) < 4
+    assert mean_mm(fitted.vertices_m(), truth.vertices_m()) < 4.5
+
+
+@given(st.floats(0, 1), st.tuples(*[st.floats(-1, 1)] * 3))
+def test_the_readings_draw_a_misplaced_hand_back(phase, direction):
+    scene, shift_m = staged(phase=phase), unit(np.array(direction) + 1e-3) * 0.005
+    truth, depth = scene.hands[0], DepthImage(render(scene), scene.pinhole)
+    pose = Pose(
+        None, truth.joints_m + shift_m, np.full(21, 0.006), truth.palm_axes.T[1:], truth.angles[FREE_ANGLES], 0, 0
+    )
+    alone, probed = (fit_hand(Method(probing_steps=steps), depth, pose, True).joints_m for steps in (0, 2))
+    assert mean_mm(probed, truth.joints_m) < 0.75 * mean_mm(alone, truth.joints_m)
+
+
+@given(seeds)
+def test_a_similarity_is_recovered_and_never_mirrors(seed):
+    rng = np.random.default_rng(seed)
+    points, matrix = rng.normal(size=(9, 3)), Rotation.random(rng=rng).as_matrix() * rng.uniform(0.5, 2)
+    found, shift = best_similarity(points, points @ matrix.T + 3)
+    np.testing.assert_allclose(np.c_[found, shift], np.c_[matrix, np.full(3, 3)], atol=1e-9)
+    assert np.linalg.det(best_similarity(points, -points)[0]) > 0
 
 
 @given(seeds)

@@ -18,10 +18,9 @@ from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
 from handvox_models.networks.layers import channels_last
 from handvox_models.networks.paper.gcn_mesh_reg import voxel_feature_extractor
-from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import PAPER, PAPER_RECIPE
 from handvox_models.training.optimizer import Optimizer
-from handvox_models.training.samples import shape_samples
+from handvox_models.training.samples import Feed, shape_samples
 from support import mean_mm
 
 # The published layers at a quarter of their width or less, which a CPU can run.
@@ -37,14 +36,16 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def narrow():
     torch.manual_seed(0)
-    made = {
-        name: Checkpoint(c, PAPER.stages[name].network(**c).state_dict(), model="paper") for name, c in NARROW.items()
-    }
+    made = {name: PAPER.untrained(name, config=c) for name, c in NARROW.items()}
     return {"detector": read_bundle(Bundle.open("depth"))["detector"], **made}
 
 
 def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
-    networks = {name: stage.network(**stage.config).eval().to("meta") for name, stage in PAPER.stages.items()}
+    networks = {
+        name: stage.network(PAPER.method, **stage.config).eval().to("meta")
+        for name, stage in PAPER.stages.items()
+        if stage.by_default
+    }
     tsdf = torch.empty(2, 88, 88, 88, device="meta")
     heatmaps = networks["pose"](tsdf, tsdf[:, 0, 0, 0]).heatmaps
     surface, occupancy = networks["surface"](tsdf, heatmaps), networks["occupancy"](tsdf, heatmaps)
@@ -62,7 +63,7 @@ def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
 @pytest.fixture(scope="module")
 def shapes():
     """Two frames, and stand-ins for the earlier stages that are cheap to run."""
-    samples = shape_samples(np.random.default_rng(1), PAPER.method)
+    samples = shape_samples(np.random.default_rng(1), Feed(PAPER.method))
     batch, heatmaps = default_collate([next(samples) for _ in range(2)]), torch.zeros(2, 21, 44, 44, 44)
     return batch, {
         "pose": lambda *_: SimpleNamespace(heatmaps=heatmaps),
@@ -101,7 +102,7 @@ def test_each_shape_network_overfits_a_few_frames(narrow, shapes, name, changes)
 
 
 def test_the_pose_network_overfits_a_few_frames(narrow):
-    stage = PAPER.bound(PAPER.stages["pose"], narrow, CPU)
+    stage = PAPER.bound(PAPER.stages["pose"], Feed(PAPER.method), narrow, CPU)
     aligned = (
         sample for sample in stage.samples(np.random.default_rng(1)) if sample["aligned"] and sample["classes"].all()
     )
@@ -115,7 +116,7 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
     bundle = write_graphs(narrow | {"pose": replace(narrow["pose"], weights=weights)}, tmp_path)
     assert bundle.manifest["departures_from_the_paper"]
     on_cpu, in_torch = HandEstimator(bundle, "cpu"), HandEstimator(bundle, eager_backend(bundle, "cpu"))
-    for name, graph in PAPER.graphs.items():
+    for name, graph in PAPER.graphs(PAPER.method, narrow).items():
         inputs = {
             key: np.random.default_rng(0).random(shape, "f4") + np.zeros(shape, "f4")
             for key, shape in graph.inputs.items()
@@ -139,3 +140,13 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
 def test_without_weights_it_says_how_to_train_them():
     with pytest.raises(UnavailableError, match="handvox train --model paper"):
         HandEstimator("paper")
+
+
+@pytest.mark.parametrize("kind", ["occupancy", "directional"])
+def test_it_trains_on_the_other_inputs_with_augmentation(narrow, kind):
+    method = replace(PAPER.method, voxels=kind)
+    stage = PAPER.bound(PAPER.stages["pose"], Feed(method, augment=True, first_looks=False), narrow, CPU)
+    samples = stage.samples(np.random.default_rng(1))
+    network = stage.build(PAPER.untrained("pose", method, NARROW["pose"]))
+    stage.loss(network, default_collate([next(samples)]))["loss"].backward()
+    assert network.v2v.front[0][0].weight.grad.abs().sum() > 0

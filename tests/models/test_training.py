@@ -11,9 +11,11 @@ from handvox.bundle import Bundle
 from handvox.errors import BadBundleError
 from handvox_export.bundles import read_source, write_bundle
 from handvox_export.weights import read_bundle
+from handvox_models.networks.layers import channels_last
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import DEPTH
 from handvox_models.training.optimizer import Optimizer
+from handvox_models.training.samples import Feed
 from support import HANDVOX, handvox, mean_mm
 
 
@@ -39,10 +41,10 @@ def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path
 @pytest.mark.parametrize("name", DEPTH.stages)
 def test_each_network_overfits_a_batch(shipped, name):
     torch.manual_seed(0)
-    stage = DEPTH.bound(DEPTH.stages[name], shipped, torch.device("cpu"))
+    stage = DEPTH.bound(DEPTH.stages[name], Feed(DEPTH.method), shipped, torch.device("cpu"))
     samples = stage.samples(np.random.default_rng(0))
     batch = default_collate([next(samples) for _ in range(4)])
-    network = stage.network(**stage.config).to(memory_format=torch.channels_last)
+    network = channels_last(stage.network(DEPTH.method, **stage.config), torch.device("cpu"))
     optimizer, losses = Optimizer(network, stage.rate), []
     for _ in range(20):
         losses.append(stage.loss(network, batch)["loss"])

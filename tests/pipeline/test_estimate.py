@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -6,19 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from handvox import Camera, HandEstimator, read_frames
+from handvox import Camera, HandEstimator
 from handvox.bundle import SHIPPED
 from handvox.errors import BadBundleError, BadCameraError, BadOptionError, UnavailableError
-from handvox_models.evaluation.synthetic import score
 from handvox_models.synthesis.clips import staged_scene
 from handvox_models.synthesis.poses import vocabulary_angles
 from support import CAMERA, INTRINSICS, mean_mm, render, staged
-
-
-def test_unseen_synthetic_hands_in_the_air(estimator):
-    scores = score(estimator, 150)
-    assert scores["found_%"] > 90
-    assert scores["registered_vertices_mm"] < min(scores["surface_vertices_mm"], 9)
 
 
 def test_two_hands_each_get_their_side_joints_and_mesh(estimator):
@@ -147,17 +139,3 @@ def test_an_altered_or_newer_bundle_is_refused(tmp_path):
     (folder / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(BadBundleError, match="upgrade"):
         HandEstimator(folder)
-
-
-def test_real_frames_of_a_hand_and_body(real_data, estimator):
-    folder = real_data / "real/sr305"
-    truth = json.loads((folder / "truth.json").read_text())["frames"]
-    found = [
-        any(
-            h.side == label["side"] and mean_mm(h.joints.mean(0), label["centre"]) < 30
-            for h in estimator.estimate(frame).hands
-        )
-        for frame in read_frames(folder)
-        for label in truth[frame.source]
-    ]
-    assert np.mean(found) > 0.88

@@ -4,6 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from handvox import Frame, HandTracker, read_frames
 from handvox.demo import CLIP
+from handvox.hand.skeleton import JOINT_PARENTS
 from handvox_models.synthesis.clips import seen_from
 from support import CAMERA, CENTRE_M, mean_mm, render, staged
 
@@ -95,3 +96,12 @@ def test_a_real_clip_keeps_one_id_and_one_side(real_data, estimator):
     results = [tracker.track(frame) for frame in read_frames(real_data / "real/kinect2", fps=15)]
     assert {(hand.id, hand.side) for result in results for hand in result.hands} == {(0, "left")}
     assert np.mean([bool(result.hands) for result in results]) > 0.98
+
+
+def test_bones_keep_their_lengths_while_the_fingers_move(estimator):
+    def spread_mm(results):
+        joints = joints_of(results)[20:]
+        return np.linalg.norm(joints[:, 1:] - joints[:, JOINT_PARENTS[1:]], axis=-1).std(0).mean() * 1000
+
+    tracker, frames = HandTracker(estimator), list(read_frames(CLIP))
+    assert spread_mm(map(tracker.track, frames)) < min(0.3, spread_mm(map(estimator.estimate, frames)) / 3)

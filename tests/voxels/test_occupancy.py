@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
 from handvox.voxels.occupancy import hand_occupancy, mesh_occupancy
 from handvox_models.synthesis.meshes import BOX
@@ -22,7 +23,7 @@ def test_a_hand_is_closed_at_the_wrist_and_holds_its_joints(seed):
     hand = PosedHand(random_angles(np.random.default_rng(seed)))
     along_the_wrist = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]) * 8
     vertices, joints = ((p - (0, 0.09, 0.02)) @ along_the_wrist for p in (hand.vertices_m(), hand.joints_m))
-    inside = hand_occupancy(vertices)
+    inside = hand_occupancy(vertices, own_layout())
     x, y, z = ((joints[1:] + 1) * 32).astype(int).T
     assert inside[z, y, x].mean() > 0.9
     assert 300 < inside.sum() * (25 / 64) ** 3 < 600  # millilitres

@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels import tsdf
 from handvox.voxels.cube import Cube
+from handvox.voxels.other_inputs import accurate_tsdf, directional_tsdf, point_occupancy
 from handvox.voxels.tsdf import FRONT_WEIGHTS, GRID, TRUNCATION_VOXELS, projective_tsdf, tsdf_columns
+from handvox_models.training.augment import augmented
 
 Z = (np.arange(GRID) + 0.5) * 2 / GRID - 1
 
@@ -65,3 +69,41 @@ def test_kernels_release_the_gil_and_are_cached():
     tsdf_columns(*random_case(0))
     assert tsdf._columns.targetoptions["nogil"]
     assert tsdf._columns.stats.cache_path
+
+
+def points_in_voxels(depth, cube):
+    stride = tsdf.pixel_stride(depth.pinhole, cube)
+    rows, columns = np.nonzero(depth.values[::stride, ::stride])
+    points_m = depth.pinhole.unproject(columns * stride, rows * stride, depth.values[rows * stride, columns * stride])
+    return (cube.from_camera(points_m) + 1) * GRID / 2 - 0.5
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_the_other_inputs_are_their_formulas(seed):
+    depth, cube = random_case(seed)
+    points, projective = points_in_voxels(depth, cube), projective_tsdf(depth, cube)
+    cells = np.rint(points[(abs(points - 43.5) < 44).all(1)]).astype(int)
+    marked = np.zeros((GRID,) * 3)
+    marked[tuple(cells.T[::-1])] = 1
+    assert abs(point_occupancy(depth, cube) - marked).sum() <= 0.01 * marked.sum() > 0
+
+    inner = np.moveaxis(np.mgrid[4:84:3, 4:84:3, 4:84:3], 0, -1)  # the rim also has readings just outside the window
+    distances = KDTree(points).query(inner[..., ::-1], distance_upper_bound=3)[0].clip(max=3) / 3
+    signed = np.copysign(distances, projective[4:84:3, 4:84:3, 4:84:3])
+    np.testing.assert_allclose(accurate_tsdf(depth, cube)[4:84:3, 4:84:3, 4:84:3], signed, atol=1e-3)
+
+    directional, near = directional_tsdf(depth, cube), abs(projective) < 0.8
+    assert (np.signbit(directional) == np.signbit(projective)).all()
+    assert (np.linalg.norm(directional, axis=0)[near] > abs(projective[near]) - 1e-3).mean() > 0.995
+    assert (abs(directional[2]) - abs(projective))[near].mean() == pytest.approx(0, abs=0.02)  # z is along the ray
+
+
+@given(st.integers(0, 10**6))
+def test_augmentation_turns_scales_and_shifts_within_the_papers_ranges(seed):
+    cube = Cube.facing(np.array([0.1, 0, 0.5]), 0.25, mirrored=seed % 2)
+    moved = augmented(np.random.default_rng(seed), cube)
+    origin, *ends = moved.from_camera(cube.to_camera(np.vstack([np.zeros(3), np.eye(3)])))
+    scale = np.linalg.det(ends - origin) ** (1 / 3)
+    assert 0.8 <= scale <= 1.2
+    assert (abs(origin) * GRID / 2 <= 8).all()
+    assert (abs(Rotation.from_matrix((ends - origin).T / scale).as_euler("XYZ", degrees=True)) <= (40, 40, 120)).all()

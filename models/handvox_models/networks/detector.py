@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from handvox.pipeline.method import Method
 from handvox_models.networks.layers import Up, conv, down, relief_filters
 
 _VOTE_UNIT_M = 0.05
@@ -14,7 +15,7 @@ class Detector(nn.Module):
 
     filters: Tensor
 
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, _: Method, widths: list[int]) -> None:
         super().__init__()
         stem, fine, middle, coarse, widest = widths
         self.fine = nn.Sequential(conv(6, stem, stride=2), conv(stem, fine, stride=2))

@@ -7,15 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from handvox.hand.skeleton import JOINT_COUNT
-from handvox.hand.template import template
+from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS
 from handvox.pipeline.shrink import HEIGHT, WIDTH
+from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.occupancy import SHAPE_GRID
-from handvox.voxels.tsdf import GRID, VOXEL_SHAPES
+from handvox.voxels.tsdf import GRID
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.shape import CONTEXT_CHANNELS, SPANS, occupancy_grid
+
+_OCCUPANCY = (SHAPE_GRID,) * 3
 
 
 def _occupancy(_: MeshNets, spans: Tensor) -> tuple[Tensor, ...]:
@@ -45,36 +47,45 @@ class Graph:
         return {key: value.float().cpu().numpy() for key, value in zip(self.outputs, outputs, strict=True)}
 
 
-_COLUMNS, _TSDF, _MESH = VOXEL_SHAPES["columns"], VOXEL_SHAPES["tsdf"], (template().hand_vertex_count, 3)
-_DETECTOR = Graph("detector", {"depth_m": (HEIGHT, WIDTH), "focal": ()}, ("votes",))
-_SHAPED = {
-    "surface": _MESH,
-    "spans": (3 * SPANS, SHAPE_GRID, SHAPE_GRID),
-    "context": (CONTEXT_CHANNELS, SHAPE_GRID // 2, SHAPE_GRID // 2),
-    "front_z": (1, GRID, GRID),
-}
-DEPTH_GRAPHS = {
-    "detector": _DETECTOR,
-    "pose": Graph("pose", {"voxels": _COLUMNS, "aligned": ()}, POSE_OUTPUTS, lambda net, *x: tuple(net(*x)[:5])),
-    "shape": Graph(
-        "mesh",
-        {"voxels": _COLUMNS, "joints": (JOINT_COUNT, 3), "posed": _MESH},
-        tuple(_SHAPED),
-        lambda nets, *x: tuple(nets.shape(*x)),
-    ),
-    "occupancy": Graph("mesh", {"spans": _SHAPED["spans"]}, ("occupancy",), _occupancy),
-    "register": Graph("mesh", _SHAPED, ("vertices",), _register),
-}
+DETECTOR_GRAPHS = {"detector": Graph("detector", {"depth_m": (HEIGHT, WIDTH), "focal": ()}, ("votes",))}
 
-_POSED = {"voxels": _TSDF, "heatmaps": (JOINT_COUNT, *(GRID // 2,) * 3)}
-PAPER_GRAPHS = {
-    "detector": _DETECTOR,
-    "pose": Graph(
-        "pose", {"voxels": _TSDF, "aligned": ()}, (*POSE_OUTPUTS, "heatmaps"), lambda net, *x: tuple(net(*x))
-    ),
-    "surface": Graph("surface", _POSED, ("surface",)),
-    "occupancy": Graph("occupancy", _POSED, ("occupancy",)),
-    "register": Graph(
-        "register", {"surface": _MESH, "occupancy": (SHAPE_GRID,) * 3}, ("vertices",), lambda net, *x: (net(*x)[-1],)
-    ),
-}
+
+def pose_graph(method: Method, outputs: tuple[str, ...] = POSE_OUTPUTS) -> Graph:
+    inputs = {"voxels": VOXEL_SHAPES[method.voxels], "aligned": ()}
+    return Graph("pose", inputs, outputs, lambda net, *x: tuple(net(*x)[: len(outputs)]))
+
+
+def _dispvox_graph(method: Method) -> Graph:
+    inputs = {"surface": method.layout.vertices_m.shape, "surface_grid": _OCCUPANCY, "occupancy": _OCCUPANCY}
+    return Graph("dispvox", inputs, ("moves",))
+
+
+def depth_graphs(method: Method) -> dict[str, Graph]:
+    mesh = method.layout.vertices_m.shape
+    posed = {"voxels": VOXEL_SHAPES[method.voxels], "joints": method.layout.joints_m.shape}
+    shaped = {
+        "surface": mesh,
+        "spans": (3 * SPANS, SHAPE_GRID, SHAPE_GRID),
+        "context": (CONTEXT_CHANNELS, SHAPE_GRID // 2, SHAPE_GRID // 2),
+        "front_z": (1, GRID, GRID),
+    }
+    posed |= {"posed": mesh} if method.fit else {}
+    return DETECTOR_GRAPHS | {
+        "pose": pose_graph(method),
+        "shape": Graph("mesh", posed, tuple(shaped), lambda nets, *x: tuple(nets.shape(*x))),
+        "occupancy": Graph("mesh", {"spans": shaped["spans"]}, ("occupancy",), _occupancy),
+        "register": Graph("mesh", shaped, ("vertices",), _register),
+        "dispvox": _dispvox_graph(method),
+    }
+
+
+def paper_graphs(method: Method) -> dict[str, Graph]:
+    posed = {"voxels": VOXEL_SHAPES[method.voxels], "heatmaps": (len(method.layout.joints_m), *(GRID // 2,) * 3)}
+    shaped = {"surface": method.layout.vertices_m.shape, "occupancy": _OCCUPANCY}
+    return DETECTOR_GRAPHS | {
+        "pose": pose_graph(method, (*POSE_OUTPUTS, "heatmaps")),
+        "surface": Graph("surface", posed, ("surface",)),
+        "occupancy": Graph("occupancy", posed, ("occupancy",)),
+        "register": Graph("register", shaped, ("vertices",), lambda net, *x: (net(*x)[-1],)),
+        "dispvox": _dispvox_graph(method),
+    }

@@ -1,8 +1,12 @@
 """Blocks that the networks share."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+ShapeInputs = Literal["both", "heatmaps", "voxels"]  # what the shape networks see: Table 2
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

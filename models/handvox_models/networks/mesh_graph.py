@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import dijkstra
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.hand.template import template
+from handvox.hand.layout import Layout
 
 NEIGHBOURS = 6  # a node's own included
 _CARRIERS = 4  # the nodes that move one vertex
@@ -27,17 +27,15 @@ class MeshGraph(nn.Module):
     carriers: Tensor  # (_CARRIERS, V)
     shares: Tensor  # (_CARRIERS, V, 3): repeated, since broadcasting over three values is slow
 
-    def __init__(self, nodes: int) -> None:
+    def __init__(self, layout: Layout, nodes: int) -> None:
         super().__init__()
-        rest = template()
-        vertices, faces = rest.vertices[: rest.hand_vertex_count], rest.faces
-        starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+        vertices, faces, (starts, ends) = layout.vertices_m, layout.faces, layout.edges.T
         edges = coo_matrix((np.linalg.norm(vertices[starts] - vertices[ends], axis=1), (starts, ends))).tocsr()
         ids, rows = [0], [dijkstra(edges, directed=False, indices=[0])[0]]
-        while len(ids) < nodes:  # farthest first, along the surface
+        while len(ids) < min(nodes, len(vertices)):  # farthest first, along the surface
             ids.append(int(np.min(rows, axis=0).argmax()))
             rows.append(dijkstra(edges, directed=False, indices=ids[-1:])[0])
-        distances = np.array(rows)
+        distances = np.minimum(rows, 1e3)  # a mesh may be in pieces
         carriers = distances.argsort(0)[: _CARRIERS + 1]
         nearness = 1 / (np.take_along_axis(distances, carriers, 0) + 0.004)
         shares = nearness[:-1] - nearness[-1] + 1e-6

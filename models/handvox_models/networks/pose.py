@@ -1,11 +1,14 @@
 """The pose network: a heatmap for each joint, and what else the hand model needs."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
+from handvox.hand.skeleton import FREE_ANGLES
+from handvox.pipeline.method import Method
+from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.tsdf import GRID
 from handvox_models.networks.columns import COLUMN_FEATURES, ColumnFeatures
 from handvox_models.networks.layers import Residual, Up, cell_centres, conv, down
@@ -18,13 +21,13 @@ _OFFSET_UNITS = (0.1, 0.1, 0.4)
 class PoseOutput(NamedTuple):
     """Positions are in cube coordinates."""
 
-    joints: Tensor  # (N, 21, 3)
-    log_errors: Tensor  # (N, 21): each joint's expected error
+    joints: Tensor  # (N, J, 3)
+    log_errors: Tensor  # (N, J): each joint's expected error
     palm: Tensor  # (N, 2, 3): the palm's y and z axes, not normalized
     angles: Tensor  # (N, free angles) radians
     logits: Tensor  # (N, 2): it is a hand; it is a right hand as the cube shows it
-    log_heatmaps: Tensor  # (N, 21, cells)
-    votes: Tensor  # (N, 3, 21, cells): where each cell puts each joint
+    log_heatmaps: Tensor  # (N, J, cells)
+    votes: Tensor  # (N, 3, J, cells): where each cell puts each joint
 
 
 def hand_head(inputs: int, width: int, extra: int = 0) -> nn.Sequential:
@@ -43,10 +46,16 @@ class PoseNet(nn.Module):
     cells: Tensor
     units: Tensor
 
-    def __init__(self, widths: list[int], blocks: list[int], summary: int) -> None:
+    def __init__(self, method: Method, widths: list[int], blocks: list[int], summary: int) -> None:
         super().__init__()
         stem, fine, middle, coarse = widths
-        self.features, self.stem = ColumnFeatures(), conv(COLUMN_FEATURES + 1, stem, 4, 2)
+        self.joint_count = len(method.layout.joint_names)
+        if method.voxels == "columns":
+            self.features: nn.Module = ColumnFeatures()
+            self.stem = conv(COLUMN_FEATURES + 1, stem, 4, 2)
+        else:  # a whole volume, with z as channels
+            self.features = nn.Flatten(1, -3)
+            self.stem = conv(math.prod(VOXEL_SHAPES[method.voxels][:-2]) + 1, stem, 2, 2)
         self.fine, self.middle = down(stem, fine, blocks[0]), down(fine, middle, blocks[1])
         self.coarse = down(middle, coarse, blocks[2])
         flat = _SUMMARY_CHANNELS * _SUMMARY_CELLS**2
@@ -59,16 +68,16 @@ class PoseNet(nn.Module):
         )
         self.spread = nn.Linear(summary, coarse)
         self.up_middle, self.up_fine = Up(coarse, middle, Residual(middle)), Up(middle, fine, Residual(fine))
-        self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * JOINT_COUNT, 1))
+        self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * self.joint_count, 1))
         self.hand_head = hand_head(summary + middle, summary)
         y, x = torch.meshgrid(cell_centres(CELLS), cell_centres(CELLS), indexing="ij")
         self.register_buffer("cells", torch.stack([x, y, 0 * x]).view(3, 1, -1), persistent=False)
         self.register_buffer("units", torch.tensor(_OFFSET_UNITS).view(3, 1, 1), persistent=False)
 
-    def forward(self, columns: Tensor, aligned: Tensor) -> PoseOutput:
+    def forward(self, voxels: Tensor, aligned: Tensor) -> PoseOutput:
         """`aligned` (N,) is 1 where the cube was placed on an earlier pose: upright, and mirrored for a left hand."""
-        flag = aligned.view(-1, 1, 1, 1).expand_as(columns[:, :1])
-        stacked = torch.cat([self.features(columns), flag], 1)
+        features = self.features(voxels)
+        stacked = torch.cat([features, aligned.view(-1, 1, 1, 1).expand_as(features[:, :1])], 1)
         fine = self.fine(self.stem(stacked.contiguous(memory_format=torch.channels_last) if self.training else stacked))
         middle = self.middle(fine)
         coarse = self.coarse(middle)
@@ -77,7 +86,7 @@ class PoseNet(nn.Module):
         maps = self.cell_head(self.up_fine(middle, fine)).contiguous().float()
         hand = self.hand_head(torch.cat([summary, middle.mean((2, 3))], 1)).float()
 
-        maps = maps.view(-1, 5, JOINT_COUNT, CELLS**2)
+        maps = maps.view(-1, 5, self.joint_count, CELLS**2)
         heatmaps, votes = maps[:, 0].softmax(-1), maps[:, 1:4] * self.units + self.cells
         return PoseOutput(
             (heatmaps[:, None] * votes).sum(-1).transpose(1, 2),

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from handvox.hand.layout import Layout
 from handvox_models.networks.mesh_graph import MeshGraph, gather
 from handvox_models.networks.shape import CONTEXT_CHANNELS, occupancy_logits
 
@@ -29,10 +30,10 @@ class GraphBlock(nn.Module):
 class Registration(nn.Module):
     """Moves the surface onto the occupancy. Each node reads the volumes at its own place, not one global vector."""
 
-    def __init__(self, nodes: int, width: int, blocks: int, cycles: int) -> None:
+    def __init__(self, layout: Layout, nodes: int, width: int, blocks: int, cycles: int) -> None:
         super().__init__()
-        self.graph, self.cycles = MeshGraph(nodes), cycles
-        self.identity = nn.Parameter(torch.randn(1, nodes, width) * 0.3)
+        self.graph, self.cycles = MeshGraph(layout, nodes), cycles
+        self.identity = nn.Parameter(torch.randn(1, len(self.graph.vertex_ids), width) * 0.3)
         self.read = nn.Linear(CONTEXT_CHANNELS + 12, width)
         self.blocks = nn.ModuleList(GraphBlock(width) for _ in range(blocks))
         self.move = nn.Linear(width, 4)

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.hand.skeleton import BONE_COUNT, JOINT_COUNT
+from handvox.hand.skeleton import BONE_COUNT
 from handvox.hand.template import template
+from handvox.pipeline.method import Method
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID
 from handvox_models.networks.columns import COLUMN_FEATURES, ColumnFeatures
-from handvox_models.networks.layers import Up, cell_centres, conv, down
+from handvox_models.networks.layers import ShapeInputs, Up, cell_centres, conv, down
 
 CONTEXT_CHANNELS = 12
 _CELLS = SHAPE_GRID // 2
@@ -37,40 +38,45 @@ def occupancy_grid(spans: Tensor, z: Tensor) -> Tensor:
 
 
 class ShapeNet(nn.Module):
+    """With a fitted hand model, the surface is that hand and a move of each bone. Without, it is regressed directly."""
+
     cells: Tensor
     nearest: Tensor
     weights: Tensor
 
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, method: Method, widths: list[int], inputs: ShapeInputs = "both") -> None:
         super().__init__()
         fine, middle, coarse = widths
+        self.inputs = inputs
+        moved = BONE_COUNT if method.fit else len(method.layout.vertices_m)
         self.features, self.stem = ColumnFeatures(), conv(COLUMN_FEATURES, fine // 2, 4, 2)
-        self.join = conv(fine // 2 + 2 * JOINT_COUNT, fine, 1)
+        self.join = conv(fine // 2 + 2 * len(method.layout.joint_names), fine, 1)
         self.middle, self.coarse = down(fine, middle, 0), down(middle, coarse, 1)
         self.up_middle = Up(coarse, middle, conv(middle, middle))
         self.up_fine = Up(middle, fine, conv(fine, fine))
         self.span_head = nn.Conv2d(fine, 4 * 3 * SPANS, 1)
         self.context_head = nn.Conv2d(fine, CONTEXT_CHANNELS, 1)
         self.surface_head = nn.Sequential(
-            conv(coarse, 32, stride=2), nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, BONE_COUNT * 3)
+            conv(coarse, 32, stride=2), nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, moved * 3)
         )
         rest = template()
         self.register_buffer("cells", cell_centres(_CELLS), persistent=False)
         self.register_buffer("nearest", ((cell_centres(SHAPE_GRID) + 1) * GRID / 2).long(), persistent=False)
         self.register_buffer("weights", torch.tensor(rest.weights[: rest.hand_vertex_count]), persistent=False)
 
-    def forward(self, columns: Tensor, joints: Tensor, posed: Tensor) -> ShapeOutput:
-        """`joints` (N, 21, 3) and the template `posed` on them (N, V, 3) are in cube coordinates."""
-        features = self.features(columns)
+    def forward(self, columns: Tensor, joints: Tensor, posed: Tensor | None = None) -> ShapeOutput:
+        """`joints` (N, J, 3) and the template `posed` on them (N, V, 3) are in cube coordinates."""
+        features = self.features(columns * 0 if self.inputs == "heatmaps" else columns)
         resampled = features.index_select(2, self.nearest).index_select(3, self.nearest)
         bumps = torch.exp((joints[..., :2, None] - self.cells).square() * -60)
         heatmaps = bumps[:, :, 1, :, None] * bumps[:, :, 0, None, :]
+        heatmaps = heatmaps * 0 if self.inputs == "voxels" else heatmaps
         stacked = torch.cat([self.stem(resampled), heatmaps, heatmaps * (joints[..., 2, None, None] * 2)], 1)
         fine = self.join(stacked.contiguous(memory_format=torch.channels_last) if self.training else stacked)
         middle = self.middle(fine)
         coarse = self.coarse(middle)
         fine = self.up_fine(self.up_middle(coarse, middle), fine)
-        bone_moves = self.surface_head(coarse).float().view(-1, BONE_COUNT, 3) * 0.02
+        moves = torch.unflatten(self.surface_head(coarse).float(), 1, (-1, 3))
         raw = functional.pixel_shuffle(self.span_head(fine).float(), 2).chunk(3, 1)
 
         # A span is the quadratic: peak - sharpness x (z - middle)^2. The first starts at the seen surface.
@@ -79,5 +85,5 @@ class ShapeNet(nn.Module):
         peak, sharpness = raw[1] * 3 - 3, torch.exp(raw[2].clamp(-3, 3) + 5)
         spans = torch.cat([peak - sharpness * middle_z * middle_z, 2 * sharpness * middle_z, -sharpness], 1)
         with torch.autocast(columns.device.type, enabled=False):
-            surface = posed + self.weights @ bone_moves
+            surface = moves * 0.3 if posed is None else posed + self.weights @ (moves * 0.02)
         return ShapeOutput(surface, spans, self.context_head(fine).float(), features[:, :1])

@@ -1,9 +1,11 @@
 """Poses that people really make: a vocabulary, blended and mixed finger by finger, without collisions."""
 
+from functools import cache
+
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, kernel
+from handvox.arrays import Floats, kernel, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import (
     BONE_COUNT,
@@ -12,6 +14,7 @@ from handvox.hand.skeleton import (
     FOREARM,
     FREE_ANGLES,
     HIGHEST_ANGLES,
+    JOINT_POINTS,
     LOWEST_ANGLES,
     SPREAD,
     THUMB_BONES,
@@ -187,8 +190,21 @@ def random_build(rng: Generator) -> tuple[Floats, Floats]:
     scales[fingers, 1] *= rng.normal(1, 0.045) * rng.normal(1, 0.035, len(fingers))
     scales[fingers, ::2] *= rng.normal(1.04, 0.09)
     scales[:, 0] *= rng.normal(1.03, 0.06)
-    scales[:, 2] *= rng.normal(1.03, 0.08)
+    scales[:, 2] *= rng.normal(1.01, 0.1)
     return scales, rng.normal(0, 1.1, 10)
+
+
+@cache
+def _thumb_gap() -> Floats:
+    """(V, 3): the move, of length 1 at most, that draws back the web between the thumb and the index finger."""
+    rest = template()
+    joints = rest.points[JOINT_POINTS]
+    bones = np.linspace(joints[[1, 2, 3, 0, 5]], joints[[2, 3, 4, 5, 6]], 12).reshape(-1, 3)
+    free = (np.linalg.norm(rest.vertices[:, None] - bones, axis=-1).min(1) - 0.007).clip(0, 0.012) / 0.012
+    edge = (joints[2] + joints[3]) / 4 + joints[5] / 2
+    nearness = np.exp(-np.square(rest.vertices - edge).sum(1) / (2 * 0.024**2))
+    moves: Floats = (free * nearness)[:, None] * unit((joints[0] + joints[1]) / 2 - edge)
+    return moves / np.linalg.norm(moves, axis=1).max()
 
 
 def random_flesh(rng: Generator) -> Floats:
@@ -200,4 +216,5 @@ def random_flesh(rng: Generator) -> Floats:
     on_fingers = rest.weights[:, [2, 3, *FINGER_BONES.ravel()]].sum(1)
     heights_m = (waves * rng.uniform(0.001, 0.005) + rng.normal(0.0005, 0.0015)) * (1 - 0.8 * on_fingers)
     flesh_m: Floats = rest.normals * heights_m.clip(-0.006, 0.012)[:, None]
+    flesh_m += _thumb_gap() * max(rng.uniform(-0.006, 0.024), 0)
     return flesh_m.astype(np.float32)

@@ -27,6 +27,14 @@ def heap(rng: Generator, centre_m: Floats, axes: Floats) -> Mesh:
     return Mesh(vertices_m.astype(np.float32), _FINE_BALL.faces).moved(axes, centre_m)
 
 
+def _bottle(rng: Generator, base_m: Floats, axes: Floats, size_m: float) -> Mesh:
+    """From behind, with its neck up, it is much like a hand that points."""
+    shoulder, neck = rng.uniform(0.4, 0.7), rng.uniform(0.25, 0.5)
+    heights = np.array([0, 0.05, shoulder / 2, shoulder, shoulder + rng.uniform(0.08, 0.25), 0.96, 1])
+    radii = np.array([0.85, 1, rng.uniform(0.85, 1.05), 1, neck * 1.2, neck, neck * 1.1]) * rng.uniform(0.1, 0.2)
+    return lathe(heights, radii).moved(axes * (1, 1, rng.uniform(0.6, 1.1)) * min(size_m * 2.6, 0.35), base_m)
+
+
 def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mesh]:
     """One object that stands on `base_m`: a box, can, ball, bottle, mug, heap, lump or bunch of sticks."""
     half_m = size_m * rng.uniform(0.25, 1, 3)
@@ -36,7 +44,9 @@ def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mes
     kind = rng.random()
     if kind < 0.2:
         return [heap(rng, centre_m, axes * half_m * 1.3)]
-    if kind < 0.55:
+    if kind < 0.3:
+        return [_bottle(rng, base_m, axes, size_m)]
+    if kind < 0.58:
         return [(BOX, BOX, CYLINDER, BALL)[rng.integers(4)].moved(axes * half_m, centre_m)]
     if kind < 0.68:
         half_m[2] = half_m[0]

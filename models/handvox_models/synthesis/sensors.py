@@ -21,6 +21,7 @@ class Sensor:
     jitter_px: float = 0  # ragged edges
     warp_px: float = 0  # wavy edges
     grow_px: float = 0  # near surfaces spread over their neighbours
+    shrink_px: float = 0  # or give way to them
     fuse_px: float = 0  # gaps up to twice this wide are filled
     blur_px: float = 0  # stereo matching windows fuse what is close together...
     blur_range_m: float = 0  # ...within this much depth
@@ -57,15 +58,16 @@ _RANGES = {
 _KIND_SHARES = np.cumsum([0.36, 0.26, 0.31])  # the rest are nearly perfect
 # Stereo that matches large windows and is then smoothed: it makes a mitten of a hand, and melts it into a table.
 _COARSE_STEREO = {name: ranges[1] for name, ranges in _RANGES.items()} | {
-    "grow_px": (0.5, 5),
-    "fuse_px": (2, 10),
+    "grow_px": (-3, 5),
+    "shrink_px": (-4, 2.5),
+    "fuse_px": (0, 10),
     "blur_px": (3, 10),
-    "blur_range_m": (0.025, 0.1),
+    "blur_range_m": (0.025, 0.14),
     "widest_m": (0.005, 0.012),
     "flying": (-0.2, 0.7),
     "baseline_m": (-0.01, 0.055),
 }
-_WIDEST_BLUR_M = 0.01
+_WIDEST_BLUR_M, _WIDEST_SHRINKING_M = 0.01, 0.003
 
 
 def random_sensor(rng: Generator, *, coarse: bool = False) -> Sensor:
@@ -110,8 +112,9 @@ def sense(
     per_m = focal / hand_z_m
     grow_px = min(sensor.grow_px * zoom, max(sensor.widest_m / 2, Sensor.widest_m) * per_m)
     fuse_px = int(min(sensor.fuse_px * zoom, sensor.widest_m * per_m) + 0.3)
-    for chance in (*[1.0] * fuse_px, *np.arange(grow_px, 0, -1), *[-1.0] * fuse_px):
-        chosen = noise(uniform, 0.5) < chance if 0 < chance < 1 else np.ones(depth_m.shape, bool)
+    shrink_px = fuse_px + min(sensor.shrink_px * zoom, _WIDEST_SHRINKING_M * per_m)
+    for chance in (*[1.0] * fuse_px, *np.arange(grow_px, 0, -1), *np.arange(-shrink_px, 0)):
+        chosen = noise(uniform, 0.5) < abs(chance) if abs(chance) < 1 else np.ones(depth_m.shape, bool)
         depth_m, labels = _spread(depth_m, labels, chosen, chance > 0)
     if radius := round(min(sensor.blur_px * zoom, _WIDEST_BLUR_M * per_m)):
         for _ in range(2):
@@ -126,7 +129,9 @@ def sense(
     error_m += noise(smooth, rng.uniform(0.3, 1.6) / zoom) * np.float32(sensor.blotch_m)
     lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
     if sensor.glare:
-        lost |= (labels != SCENERY) & (noise(smooth, 200 / per_m) + np.float32(0.15) * noise(white) > rng.uniform(0.5, 1.4))
+        lost |= (labels != SCENERY) & (
+            noise(smooth, 200 / per_m) + np.float32(0.15) * noise(white) > rng.uniform(0.5, 1.4)
+        )
     if sensor.patchy:
         patches = noise(smooth, rng.uniform(0.04, 0.4) / zoom) + noise(smooth, 2 / zoom) * np.float32(
             rng.uniform(0.1, 0.6)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from handvox.errors import BadBundleError
 
-FORMAT = 1
+FORMAT = 2  # it adds `method` to 1
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Checkpoint:
     weights: dict[str, Tensor]
     history: list[dict[str, Any]] = field(default_factory=list)  # the runs that this one started from
     model: str = "depth"
+    method: dict[str, Any] = field(default_factory=dict)  # as `Method.stored` gives it; empty for the model's own
     optimizer: dict[str, Any] | None = None
     device: str = "cpu"
     seconds: float = 0.0
@@ -49,6 +50,6 @@ class Checkpoint:
             raise BadBundleError(
                 f"{path} is not a handvox checkpoint; move it away to start that stage anew"
             ) from error
-        if stored.pop("format", None) != FORMAT:
-            raise BadBundleError(f"{path} is not in checkpoint format {FORMAT}; upgrade handvox")
+        if stored.pop("format", None) not in (1, FORMAT):
+            raise BadBundleError(f"{path} is in a checkpoint format later than {FORMAT}; upgrade handvox")
         return cls(**stored)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from handvox.voxels.occupancy import SHAPE_GRID
+from handvox.voxels.occupancy import SHAPE_GRID, hand_occupancy
 from handvox_models.networks.detector import Detector
+from handvox_models.networks.dispvox import DispVoxNet
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.mesh_graph import gather
@@ -20,6 +22,15 @@ Figures = dict[str, Tensor]
 
 def _mean_over(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1e-6)
+
+
+def voxels_of(batch: Batch) -> Tensor:
+    """Whole volumes travel as bytes."""
+    return batch["voxels"] if batch["voxels"].is_floating_point() else batch["voxels"] / 127
+
+
+def mean_error_mm(vertices: Tensor, batch: Batch) -> Tensor:
+    return (distance(vertices, batch["vertices"]).mean(1) * batch["half_cube_m"]).mean() * 1000
 
 
 def distance(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
@@ -37,7 +48,7 @@ def detector_loss(network: Detector, batch: Batch) -> Figures:
 
 
 def pose_loss(network: PoseNet, batch: Batch) -> Figures:
-    out, joints = network(batch["voxels"], batch["aligned"]), batch["joints"]
+    out, joints = network(voxels_of(batch), batch["aligned"]), batch["joints"]
     across = (joints[..., :2, None] - network.cells[:2, 0, :].view(1, 1, 2, -1)).square().sum(2)
     bump = (across * (-0.5 * (CELLS / 1.6) ** 2)).softmax(-1)
     entropy = -(bump * out.log_heatmaps).sum(-1)
@@ -46,17 +57,15 @@ def pose_loss(network: PoseNet, batch: Batch) -> Figures:
 
 
 def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joint_weight: float = 10) -> Figures:
-    """The loss of either model's pose outputs, with its own `heatmap_loss` (N, 21) added."""
+    """The loss of either model's pose outputs, with its own `heatmap_loss` (N, J) added."""
     joints, log_errors, palm, angles, logits = outputs
     (is_hand, right), aligned = batch["classes"].unbind(1), batch["aligned"]
     # Only an aligned right hand's joints are ever reported; the other looks just place the next cube.
-    final = is_hand * aligned * right
+    final, (with_joints, with_rotations) = is_hand * aligned * right, batch["known"].unbind(1)
     errors = distance(joints, batch["joints"])
     likelihood = errors.detach() * torch.exp(-log_errors) + log_errors
-    per_hand = (
-        (joint_weight * errors + heatmap_loss + 0.1 * likelihood).mean(1)
-        + 0.6 * distance(palm, batch["palm"]).mean(1)
-        + 2 * (angles - batch["angles"]).abs().mean(1)
+    per_hand = with_joints * (joint_weight * errors + heatmap_loss + 0.1 * likelihood).mean(1) + with_rotations * (
+        0.6 * distance(palm, batch["palm"]).mean(1) + 2 * (angles - batch["angles"]).abs().mean(1)
     )
     classes = functional.binary_cross_entropy_with_logits(logits, batch["classes"], reduction="none")
     errors_mm, correct = errors.mean(1) * batch["half_cube_m"] * 1000, ((logits > 0) == batch["classes"]).float()
@@ -64,8 +73,8 @@ def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joi
         "loss": _mean_over(per_hand, is_hand + final)
         + 0.7 * classes[:, 0].mean()
         + 0.9 * _mean_over(classes[:, 1], is_hand),
-        "aligned_mm": _mean_over(errors_mm, final),
-        "first_mm": _mean_over(errors_mm, is_hand * (1 - aligned)),
+        "aligned_mm": _mean_over(errors_mm, with_joints * final),
+        "first_mm": _mean_over(errors_mm, with_joints * (1 - aligned)),
         "side": _mean_over(correct[:, 1], is_hand * (1 - aligned)),
         "is_hand": correct[:, 0].mean(),
     }
@@ -74,7 +83,7 @@ def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joi
 def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less."""
     out, truth, graph = (
-        nets.shape(batch["voxels"], batch["joints"], batch["posed"]),
+        nets.shape(batch["voxels"], batch["joints"], batch.get("posed")),
         batch["vertices"],
         nets.registration.graph,
     )
@@ -85,7 +94,7 @@ def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     )
     surface = out.surface.detach()
     cycles = nets.registration(surface, out.spans.detach(), out.context, out.front_z)
-    meshes = {"posed": batch["posed"], "surface": out.surface}
+    meshes = {"surface": out.surface}
     meshes |= {f"cycle_{i + 1}": surface + graph.to_vertices(moves) for i, moves in enumerate(cycles)}
     errors = {name: distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
     # Neighbours that move alike cannot fold the mesh.
@@ -93,6 +102,28 @@ def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
     # Sliding along the skin shows far less than leaving it, so the error along the normal counts again.
     misses = gather(surface - truth, graph.vertex_ids) + cycles[-1]
     off_skin = (misses * graph.normals(truth)).sum(-1).abs().mean()
-    loss = 40 * off_skin + 25 * entropy + 20 * torch.stack([*errors.values()][1:]).mean(1).sum() + 8 * bend
-    millimetres = {f"{name}_mm": (error * batch["half_cube_m"]).mean() * 1000 for name, error in errors.items()}
-    return {"loss": loss, "entropy": entropy, **millimetres}
+    loss = 40 * off_skin + 25 * entropy + 20 * torch.stack([*errors.values()]).mean(1).sum() + 8 * bend
+    return {"loss": loss, "entropy": entropy} | {
+        f"{name}_mm": mean_error_mm(mesh, batch) for name, mesh in meshes.items()
+    }
+
+
+def displacement_loss(network: DispVoxNet, batch: Batch, surface: Tensor, occupancy_logits: Tensor) -> Figures:
+    """Equation 5 where the vertices read the field, unsquared. Half the surfaces are bent first, for more to undo."""
+    count, device = len(surface), surface.device
+    waves = torch.sin(
+        surface @ torch.randn(count, 3, 6, device=device) * 2.5 + 7 * torch.rand(count, 1, 6, device=device)
+    )
+    bends = torch.randn(count, 6, 3, device=device) * (torch.rand(count, 1, 1, device=device) - 0.5).relu() * 0.07
+    surface = surface + (waves @ bends).float()
+    grids = np.stack([hand_occupancy(vertices, network.layout) for vertices in surface.cpu().numpy()])
+    moved = surface + network(surface, torch.from_numpy(grids).to(device).float(), occupancy_logits)
+    loss = 40 * distance(moved, batch["vertices"]).mean()
+    return {"loss": loss, "surface_mm": mean_error_mm(surface, batch), "mm": mean_error_mm(moved, batch)}
+
+
+def dispvox_loss(network: DispVoxNet, batch: Batch, mesh: MeshNets) -> Figures:
+    out = mesh.shape(batch["voxels"], batch["joints"], batch.get("posed"))
+    return displacement_loss(
+        network, batch, out.surface, occupancy_grid(out.spans, cell_centres(SHAPE_GRID, out.spans.device))
+    )

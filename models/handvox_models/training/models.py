@@ -1,6 +1,6 @@
 """The two models: their networks' sizes, and how each stage is trained."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,8 @@ from torch import nn
 
 from handvox.pipeline.method import Method
 from handvox_models.networks.detector import Detector
-from handvox_models.networks.graphs import DEPTH_GRAPHS, PAPER_GRAPHS, Graph
+from handvox_models.networks.dispvox import DispVoxNet
+from handvox_models.networks.graphs import Graph, depth_graphs, paper_graphs
 from handvox_models.networks.layers import channels_last
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.paper.gcn_mesh_reg import GCNMeshReg
@@ -20,12 +21,13 @@ from handvox_models.networks.paper.v2v_shape_net import V2VShapeNet
 from handvox_models.networks.pose import PoseNet
 from handvox_models.training import losses, paper_losses, samples
 from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.detector_samples import detector_samples
 from handvox_models.training.optimizer import OptimizerName
 
 
 @dataclass(frozen=True)
 class Stage:
-    network: Callable[..., nn.Module]
+    network: Callable[..., nn.Module]  # takes the method, then `config`
     config: dict[str, Any]
     samples: Callable[..., Iterator[samples.Sample]]
     loss: Callable[..., losses.Figures]
@@ -34,6 +36,8 @@ class Stage:
     gpu_batch_factor: int = 4
     rate: float = 2e-3
     optimizer: OptimizerName = "muon"
+    by_default: bool = True  # or only when --stage names it
+    takes_inputs: bool = False  # its config may leave out the heatmaps or the voxels
     # The stages whose mistakes this one learns from. Their networks go, by name, to its samples or its loss.
     samples_need: tuple[str, ...] = ()
     loss_needs: tuple[str, ...] = ()
@@ -44,7 +48,7 @@ class Stage:
 
     def build(self, checkpoint: Checkpoint) -> nn.Module:
         """The network with a checkpoint's weights, ready to run."""
-        network = self.network(**checkpoint.config)
+        network = self.network(MODELS[checkpoint.model].method_of(checkpoint), **checkpoint.config)
         network.load_state_dict(checkpoint.weights)
         return network.eval()
 
@@ -52,42 +56,62 @@ class Stage:
 @dataclass(frozen=True)
 class Model:
     name: str
-    method: Method
-    graphs: Mapping[str, Graph]
+    method: Method  # of a run from scratch
+    all_graphs: Callable[[Method], dict[str, Graph]]
     stages: Mapping[str, Stage]
     quantized: tuple[str, ...]  # the graphs that get an 8-bit copy
     departures: tuple[str, ...] = ()
 
-    def untrained(self, name: str) -> Checkpoint:
-        stage = self.stages[name]
-        return Checkpoint(stage.config, stage.network(**stage.config).state_dict(), model=self.name)
+    def method_of(self, checkpoint: Checkpoint) -> Method:
+        return Method.of(checkpoint.method) if checkpoint.method else self.method
+
+    def graphs(self, method: Method, stages: Collection[str]) -> dict[str, Graph]:
+        return {name: graph for name, graph in self.all_graphs(method).items() if graph.stage in stages}
+
+    def untrained(self, name: str, method: Method | None = None, config: dict[str, Any] | None = None) -> Checkpoint:
+        method, config = method or self.method, config or self.stages[name].config
+        weights = self.stages[name].network(method, **config).state_dict()
+        return Checkpoint(config, weights, model=self.name, method=method.stored())
 
     def networks(self, checkpoints: Mapping[str, Checkpoint]) -> dict[str, nn.Module]:
         return {name: self.stages[name].build(checkpoint) for name, checkpoint in checkpoints.items()}
 
-    def bound(self, stage: Stage, earlier: Mapping[str, Checkpoint], device: torch.device) -> Stage:
+    def bound(self, stage: Stage, feed: samples.Feed, earlier: Mapping[str, Checkpoint], device: torch.device) -> Stage:
         """The stage with samples that take only a random generator, and a loss that takes a network and a batch."""
         frozen = self.networks({name: earlier[name] for name in stage.follows})
         on_cpu = {name: channels_last(frozen[name], torch.device("cpu")) for name in stage.samples_need}
         on_device = {name: channels_last(frozen[name], device).requires_grad_(False) for name in stage.loss_needs}
         return replace(
-            stage, samples=partial(stage.samples, method=self.method, **on_cpu), loss=partial(stage.loss, **on_device)
+            stage, samples=partial(stage.samples, feed=feed, **on_cpu), loss=partial(stage.loss, **on_device)
         )
 
 
 _DETECTOR = Stage(
-    Detector, {"widths": [16, 32, 48, 64, 96]}, samples.detector_samples, losses.detector_loss, 0.18, 32, rate=3e-3
+    Detector, {"widths": [16, 32, 48, 64, 96]}, detector_samples, losses.detector_loss, 0.18, 32, rate=3e-3
 )
 _POSE = {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}
 _MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 64, "blocks": 1, "cycles": 2}}
+_DISPVOX = {"widths": [16, 48, 96]}
 DEPTH = Model(
     "depth",
-    Method(),
-    DEPTH_GRAPHS,
+    Method(probing_steps=2, angle_error=0.18),
+    depth_graphs,
     {
         "detector": _DETECTOR,
-        "pose": Stage(PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.7, 64, samples_need=("detector",)),
-        "mesh": Stage(MeshNets, _MESH, samples.mesh_samples, losses.mesh_loss, 0.12, 16, samples_need=("pose",)),
+        "pose": Stage(PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.66, 64, samples_need=("detector",)),
+        "mesh": Stage(
+            MeshNets, _MESH, samples.mesh_samples, losses.mesh_loss, 0.12, 16, samples_need=("pose",), takes_inputs=True
+        ),
+        "dispvox": Stage(
+            DispVoxNet,
+            _DISPVOX,
+            samples.mesh_samples,
+            losses.dispvox_loss,
+            0.04,
+            8,
+            samples_need=("pose",),
+            loss_needs=("mesh",),
+        ),
     },
     quantized=("detector", "pose", "shape"),
 )
@@ -96,19 +120,26 @@ _later = partial(Stage, samples=samples.shape_samples, share=0.12, batch_size=8,
 PAPER = Model(
     "paper",
     Method("tsdf", turned=False, first_m=0.25, fit=False, shape_graphs=("surface", "occupancy")),
-    PAPER_GRAPHS,
+    paper_graphs,
     {
         "detector": _DETECTOR,
         "pose": Stage(
             PaperPose, {"width": 32}, samples.pose_samples, paper_losses.pose_loss, 0.6, 8, samples_need=("detector",)
         ),
-        "surface": _later(V2SNet, {"width": 32}, loss=paper_losses.surface_loss),
-        "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss),
+        "surface": _later(V2SNet, {"width": 32}, loss=paper_losses.surface_loss, takes_inputs=True),
+        "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss, takes_inputs=True),
         "register": _later(
             GCNMeshReg,
             {"width": 256, "blocks": 5},
             loss=paper_losses.register_loss,
             loss_needs=("pose", "surface", "occupancy"),
+        ),
+        "dispvox": _later(
+            DispVoxNet,
+            _DISPVOX,
+            loss=paper_losses.dispvox_loss,
+            loss_needs=("pose", "surface", "occupancy"),
+            by_default=False,
         ),
     },
     quantized=("detector",),
@@ -120,9 +151,10 @@ PAPER = Model(
         "The layers of V2V-ShapeNet and V2S-Net are handvox's own, since the paper gives no table of them.",
         "The occupancy is solid, where the paper marks the mesh's points.",
         "The graph networks predict a move from their input; both are trained at once, on one VFE.",
-        "The mesh is handvox's 1,615 vertices, and the data are its synthetic scenes, without 3D augmentation.",
+        "Without --data, the mesh is handvox's 1,615 vertices, and the data are its synthetic scenes.",
+        "With --data, a quarter of the pose samples are still synthetic, to teach presence and side.",
         "Pixels much finer than a voxel are thinned before voxelizing.",
-        "Unless trained with --recipe paper: Muon with a falling rate, and registration to the estimated occupancy.",
+        "Unless trained with --recipe paper: Muon, no 3D augmentation, and registration to the estimated occupancy.",
     ),
 )
 MODELS = {model.name: model for model in (DEPTH, PAPER)}
@@ -132,6 +164,7 @@ PAPER_RECIPE: dict[str, dict[str, Any]] = {
     "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, as_published=True)},
     "surface": {"optimizer": "rmsprop", "rate": 2.5e-4},
     "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
+    "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
     "register": {
         "optimizer": "adam",
         "rate": 3e-4,

@@ -43,7 +43,8 @@ class Optimizer:
         if nn.utils.clip_grad_norm_(self._parameters, 5.0).isfinite():
             for matrix, weight in zip(self._matrices, self._hidden, strict=True):
                 matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
-            rate = self._rate * min((steps + 1) / _WARMUP_STEPS, 1) * min((1 - progress) / (1 - _STEADY_SHARE), 1)
+            warmth = min(max((steps + 1) / _WARMUP_STEPS, progress / _STEADY_SHARE), 1)  # a short run warms up sooner
+            rate = self._rate * warmth * min((1 - progress) / (1 - _STEADY_SHARE), 1)
             for part in self._parts.values():
                 part.param_groups[0]["lr"] = max(rate, 0) if self._scheduled else self._rate
                 part.step()

@@ -4,26 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from handvox_models.networks.dispvox import DispVoxNet
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.paper.pose import HEATMAP_GRID, SHARPNESS
-from handvox_models.training.losses import Batch, Figures, distance, hand_loss
+from handvox_models.training.losses import Batch, Figures, displacement_loss, hand_loss, mean_error_mm, voxels_of
 
 _SIGMA = 1.7 * 2 / HEATMAP_GRID
 _SURE_LOGIT = 8.0
 
 
-def _tsdf(batch: Batch) -> Tensor:
-    return batch["voxels"] / 127
-
-
 def _posed(pose: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
     """The TSDF, and the trained pose network's heatmaps."""
-    tsdf = _tsdf(batch)
+    tsdf = voxels_of(batch)
     return tsdf, pose(tsdf, torch.ones_like(batch["half_cube_m"])).heatmaps
-
-
-def _error_mm(vertices: Tensor, batch: Batch) -> Tensor:
-    return (distance(vertices, batch["vertices"]).mean(1) * batch["half_cube_m"]).mean() * 1000
 
 
 def pose_loss(network: nn.Module, batch: Batch, as_published: bool = False) -> Figures:
@@ -32,7 +25,7 @@ def pose_loss(network: nn.Module, batch: Batch, as_published: bool = False) -> F
     That alone starts slowly, since zero is nearly right everywhere. So a cross-entropy and the joints' distance
     lead, unless `as_published`.
     """
-    out, cells = network(_tsdf(batch), batch["aligned"]), cell_centres(HEATMAP_GRID, batch["joints"].device)
+    out, cells = network(voxels_of(batch), batch["aligned"]), cell_centres(HEATMAP_GRID, batch["joints"].device)
     x, y, z = torch.exp((batch["joints"][..., None] - cells).square() / (-2 * _SIGMA**2)).unbind(2)
     gaussians = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
     squared = (out.heatmaps - gaussians).square().sum((2, 3, 4))
@@ -54,7 +47,7 @@ def surface_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures:
     surface = network(*_posed(pose, batch))
     return {
         "loss": 0.1 * 0.5 * (surface - batch["vertices"]).square().sum((1, 2)).mean(),
-        "mm": _error_mm(surface, batch),
+        "mm": mean_error_mm(surface, batch),
     }
 
 
@@ -68,7 +61,14 @@ def register_loss(
     loss = (torch.stack([first, refined]) - batch["vertices"]).square().sum(-1).mean()
     return {
         "loss": 100 * loss,
-        "surface_mm": _error_mm(start, batch),
-        "first_mm": _error_mm(first, batch),
-        "mm": _error_mm(refined, batch),
+        "surface_mm": mean_error_mm(start, batch),
+        "first_mm": mean_error_mm(first, batch),
+        "mm": mean_error_mm(refined, batch),
     }
+
+
+def dispvox_loss(
+    network: DispVoxNet, batch: Batch, pose: nn.Module, surface: nn.Module, occupancy: nn.Module
+) -> Figures:
+    posed = _posed(pose, batch)
+    return displacement_loss(network, batch, surface(*posed), occupancy(*posed))

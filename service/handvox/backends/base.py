@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from handvox.frames.pinhole import DepthImage
 from handvox.voxels.cube import Cube
-from handvox.voxels.tsdf import VoxelKind
+from handvox.voxels.kinds import VoxelKind
 
 Buffers = Mapping[str, Any]  # one sample's arrays, with no batch axis
 

@@ -8,7 +8,7 @@ from llvmlite.binding import get_host_cpu_features
 
 from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.bundle import Bundle
-from handvox.voxels.tsdf import VOXELIZERS
+from handvox.voxels.kinds import VOXELIZERS
 
 _NOT_WORTH_THREADS = ("register",)  # its steps are too small to share out
 

@@ -15,11 +15,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from handvox.backends.base import Buffers, Run, Voxelize
+from handvox.backends.cpu import CpuBackend
 from handvox.backends.device import Device, Event
 from handvox.backends.memory import Lease, OnDevice, Pool
 from handvox.bundle import Bundle
 from handvox.frames.pinhole import DepthImage
-from handvox.voxels.tsdf import VOXEL_SHAPES
+from handvox.voxels.kinds import GPU_KINDS, VOXEL_SHAPES
 
 BATCH_SIZES = (1, 4, 16)
 
@@ -72,6 +73,8 @@ class StreamedBackend:
         self._frames: WeakKeyDictionary[DepthImage, Lease] = WeakKeyDictionary()
 
     def voxelize(self, calls: Sequence[Voxelize]) -> list[Buffers]:
+        if calls[0].kind not in GPU_KINDS:
+            return CpuBackend.voxelize(calls)
         self._gpu.attach()
         size, stream = math.prod(VOXEL_SHAPES[calls[0].kind]), self._voxel_stream
         out = self._pool.take(len(calls) * size)

@@ -74,7 +74,9 @@ class Batch:
         mesh_format: MeshFormat,
     ) -> None:
         self._estimator = HandEstimator(options.model or DEFAULT_MODEL, backend, threads=1)
-        self._options = replace(options, model=None, mesh=options.mesh or bool(overlays or meshes))
+        mesh = options.mesh or bool(meshes or (overlays and self._estimator.has_mesh))
+        self._options = replace(options, model=None, mesh=mesh)
+        self._estimator.check(self._options)
         self._print_mesh, self._track, self._smooth = options.mesh, track, smooth
         self._overlays, self._meshes, self._mesh_format = overlays, meshes, mesh_format
 
@@ -136,12 +138,12 @@ class Batch:
             return self._refused(item, error)
 
     def _finish(self, item: _Item) -> Result:
-        result = item.result
+        result, layout = item.result, self._estimator.method.layout
         assert result
         if self._overlays and item.frame:
-            save_overlay(self._overlays, item.stem, item.frame, result, self._options.axes)
+            save_overlay(self._overlays, item.stem, item.frame, result, self._options.axes, layout)
         if self._meshes:
-            save_meshes(self._meshes, item.stem, result, self._options.axes, self._mesh_format)
+            save_meshes(self._meshes, item.stem, result, self._options.axes, layout, self._mesh_format)
         return (
             result
             if self._print_mesh

@@ -9,7 +9,8 @@ from typing import BinaryIO
 from handvox.cli.flags import MeshFormat
 from handvox.errors import BadOptionError
 from handvox.frames.frame import Frame
-from handvox.hand.topology import topology
+from handvox.hand.layout import Layout
+from handvox.hand.topology import topology_of
 from handvox.options import Axes
 from handvox.pictures import overlay
 from handvox.result import Result
@@ -47,13 +48,13 @@ class Stems:
         return stem
 
 
-def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Axes) -> None:
-    overlay(frame, None, result.hands, axes).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
+def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Axes, layout: Layout) -> None:
+    overlay(frame, None, result.hands, axes, layout).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
 
 
-def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, mesh_format: MeshFormat) -> None:
+def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Layout, mesh_format: MeshFormat) -> None:
     import trimesh
 
     for index, hand in enumerate(result.hands):
-        mesh = trimesh.Trimesh(hand.vertices, topology(axes).side(hand.side).faces, process=False)
+        mesh = trimesh.Trimesh(hand.vertices, topology_of(layout, axes).side(hand.side).faces, process=False)
         mesh.export(folder / f"{stem}_{index if hand.id is None else hand.id}_{hand.side}.{mesh_format}")

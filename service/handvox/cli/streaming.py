@@ -129,24 +129,27 @@ def play(
     if to.tls and not to.server:
         raise BadOptionError("--tls and --tls-ca go with --server")
     watching = viewing and out is None
-    live, options = live or sensor or watching, replace(options, mesh=options.mesh or viewing)
+    live = live or sensor or watching
     player = _Player(source, reading, paced=not sensor and (live or viewing), looped=watching and not sensor)
     with ExitStack() as stack:
         lines = None if watching else stack.enter_context(lines_to(out))
-        view = None
-        if view_port is not None:
-            from handvox.server.view import View
-
-            view = stack.enter_context(closing(View(view_port)))
-            tell(f"Viewer at {view.url} (Ctrl-C stops)")
-            if sys.stderr.isatty():
-                webbrowser.open(view.url)
+        view = client = None
         if to.server:
             from handvox import Client
 
-            results: Iterator[Result] = stack.enter_context(Client(to.server, tls=to.tls)).track(
-                player, live=live, **vars(options)
-            )
+            client = stack.enter_context(Client(to.server, tls=to.tls))
+        if view_port is not None:
+            from handvox.hand.topology import topology
+            from handvox.server.view import View
+
+            shown = (client.topology if client else topology)(model=options.model)
+            options = replace(options, mesh=options.mesh or bool(len(shown.faces)))
+            view = stack.enter_context(closing(View(view_port, shown)))
+            tell(f"Viewer at {view.url} (Ctrl-C stops)")
+            if sys.stderr.isatty():
+                webbrowser.open(view.url)
+        if client:
+            results: Iterator[Result] = client.track(player, live=live, **vars(options))
         else:
             results = _track_here(player, options, to.backend, live)
         for result in results:

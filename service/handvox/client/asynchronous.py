@@ -32,8 +32,8 @@ class AsyncClient:
     async def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
         return await asyncio.to_thread(self._client.estimate, depth, camera, **options)
 
-    async def topology(self, axes: Axes = "opencv") -> Topology:
-        return await asyncio.to_thread(self._client.topology, axes)
+    async def topology(self, axes: Axes = "opencv", model: str | None = None) -> Topology:
+        return await asyncio.to_thread(self._client.topology, axes, model)
 
     async def track(
         self,

@@ -87,8 +87,9 @@ class Client:
             proto.fill(request.camera, camera)
         return replace(proto.read(Result, self._call(self._stub.Estimate, request).result), source=frame.source)
 
-    def topology(self, axes: Axes = "opencv") -> Topology:
-        return proto.read(Topology, self._call(self._stub.GetTopology, pb.GetTopologyRequest(axes=axes)).topology)
+    def topology(self, axes: Axes = "opencv", model: str | None = None) -> Topology:
+        request = pb.GetTopologyRequest(axes=axes, model=model)
+        return proto.read(Topology, self._call(self._stub.GetTopology, request).topology)
 
     def track(
         self,

@@ -1,4 +1,4 @@
-"""Forward kinematics, and the Gauss-Newton steps that invert it."""
+"""Forward kinematics, and how its points move with a fit's parameters."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ def _multiply(a: Floats, b: Floats, out: Floats) -> None:
 
 
 @kernel
-def _turn(axes: Floats, first: int, second: int, angle: float) -> None:
+def turn(axes: Floats, first: int, second: int, angle: float) -> None:
     """Turn `axes` in place so that its column `first` moves towards its column `second`."""
     cos, sin = np.cos(angle), np.sin(angle)
     for i in range(3):
@@ -65,7 +65,7 @@ def pose_bones(
         for angle, (hinge, first, second) in enumerate(((2, 0, 1), (0, 1, 2), (1, 2, 0))):
             for i in range(3):
                 hinges[point, angle, i] = own[i, hinge]
-            _turn(own, first, second, angles[point, angle])
+            turn(own, first, second, angles[point, angle])
         for i in range(3):
             transforms[point, i, 3] = points[point, i]
             for j in range(3):
@@ -76,24 +76,6 @@ def pose_bones(
 
 
 @kernel
-def _solve(matrix: Floats, vector: Floats) -> None:
-    """Replace `vector` by the solution of a positive definite system. Numba's own solver would need SciPy."""
-    size = len(vector)
-    for i in range(size):
-        pivot = matrix[i]
-        for j in range(i + 1, size):
-            row, factor = matrix[j], pivot[j] / pivot[i]
-            if factor != 0:
-                vector[j] -= factor * vector[i]
-                for k in range(size):
-                    row[k] -= factor * pivot[k]
-    for i in range(size - 1, -1, -1):
-        for k in range(i + 1, size):
-            vector[i] -= matrix[i, k] * vector[k]
-        vector[i] /= matrix[i, i]
-
-
-@kernel
 def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: float) -> None:
     out[0, column] += hinge[1] * z - hinge[2] * y
     out[1, column] += hinge[2] * x - hinge[0] * z
@@ -101,7 +83,7 @@ def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: f
 
 
 @kernel
-def _point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton, columns: int) -> Floats:
+def point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton, columns: int) -> Floats:
     """How each point moves with each parameter: (P, 3, columns), in the palm's axes."""
     point_bones, shape_points = skeleton.point_bones, skeleton.shape_points
     angle_columns, length_columns = skeleton.angle_columns, skeleton.length_columns
@@ -137,26 +119,7 @@ def _point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleto
 
 
 @kernel
-def _gauss_newton_step(jacobians: Floats, misses: Floats, weights: Floats, pulls: Floats, stiffness: Floats) -> Floats:
-    """The step that best closes `misses` (R,), by `jacobians` (R, columns), while springs pull each parameter."""
-    columns = len(pulls)
-    matrix, step = np.zeros((columns, columns)), pulls * stiffness
-    for i in range(columns):
-        matrix[i, i] = stiffness[i]
-    for residual in range(len(misses)):
-        slopes = jacobians[residual]
-        for i in range(columns):
-            scaled, row = slopes[i] * weights[residual], matrix[i]
-            if scaled != 0:
-                step[i] += scaled * misses[residual]
-                for j in range(columns):
-                    row[j] += scaled * slopes[j]
-    _solve(matrix, step)
-    return step
-
-
-@kernel
-def _unpack(parameters: Floats, skeleton: Skeleton) -> tuple[Floats, Floats, Floats]:
+def unpack(parameters: Floats, skeleton: Skeleton) -> tuple[Floats, Floats, Floats]:
     """The angles, scales and shaped rest points that the parameters stand for."""
     rest, bones = skeleton.points.copy(), len(skeleton.length_columns)
     angles, scales = np.zeros((bones, 3)), np.full((bones, 3), np.exp(parameters[SIZE]))
@@ -171,43 +134,3 @@ def _unpack(parameters: Floats, skeleton: Skeleton) -> tuple[Floats, Floats, Flo
             for i in range(3):
                 rest[point, i] += parameters[FIRST_SHAPE + component] * skeleton.shape_points[component, point, i]
     return angles, scales, rest
-
-
-@kernel
-def fit_joints(
-    skeleton: Skeleton, joints: Floats, errors: Floats, palm_axes: Floats, start: Floats, bounds: Floats, steps: int
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """The angles, palm axes, wrist, scales and parameters that put the skeleton's joints on `joints` (J, 3).
-
-    `errors` (J,) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
-    lowest value, its highest, and its standard deviation around `start`.
-    """
-    columns, axes, wrist = len(start), palm_axes.copy(), joints[0].copy()
-    step: Floats = np.zeros(columns)
-    parameters, pulls, stiffness = start.copy(), np.empty(columns), np.empty(columns)
-    slopes, misses, weights = np.empty((joints.size, columns)), np.empty(joints.size), np.empty(joints.size)
-    while True:
-        for column in range(SIZE, columns):
-            parameters[column] = min(max(parameters[column] + step[column], bounds[0, column]), bounds[1, column])
-        angles, scales, rest = _unpack(parameters, skeleton)
-        if steps == 0:
-            return angles, axes, wrist, scales, parameters
-        points, _, transforms, hinges = pose_bones(
-            rest, skeleton.point_bones, skeleton.bone_axes, skeleton.neutral_axes, angles, scales
-        )
-        jacobians = _point_jacobians(points, transforms, hinges, skeleton, columns)
-        for joint, point in enumerate(skeleton.joint_points):
-            for i in range(3):
-                row = 3 * joint + i
-                misses[row], weights[row] = -points[point, i], errors[joint] ** -2
-                for j in range(3):
-                    misses[row] += (joints[joint, j] - wrist[j]) * axes[j, i]
-                for column in range(columns):
-                    slopes[row, column] = jacobians[point, i, column]
-        for column in range(columns):
-            pulls[column], stiffness[column] = start[column] - parameters[column], bounds[2, column] ** -2
-        step, steps = _gauss_newton_step(slopes, misses, weights, pulls, stiffness), steps - 1
-        for i in range(3):
-            wrist[i] += axes[i, 0] * step[3] + axes[i, 1] * step[4] + axes[i, 2] * step[5]
-        for i in range(3):
-            _turn(axes, (i + 1) % 3, (i + 2) % 3, step[i])

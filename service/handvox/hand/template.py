@@ -12,7 +12,8 @@ from handvox.arrays import Floats, Integers, unit
 def vertex_normals(vertices: Floats, faces: Integers) -> Floats:
     a, b, c = vertices[faces].swapaxes(0, 1)
     sums = np.zeros_like(vertices)
-    np.add.at(sums, faces, np.cross(b - a, c - a)[:, None])
+    for axis, areas in enumerate(np.cross(b - a, c - a).T):
+        sums[:, axis] = np.bincount(faces.ravel(), areas.repeat(3), len(vertices))
     return unit(sums)
 
 
@@ -34,12 +35,6 @@ class Template:
     def normals(self) -> Floats:
         """(V, 3), outward."""
         return vertex_normals(self.vertices, np.vstack([self.faces, self.forearm_faces]))
-
-    @cached_property
-    def wrist_edges(self) -> Integers:
-        """(E, 2): the edges around the hand's open end, each in its triangle's direction."""
-        edges = {(a, b) for face in self.faces.tolist() for a, b in zip(face, face[1:] + face[:1], strict=True)}
-        return np.array(sorted(edge for edge in edges if edge[::-1] not in edges))
 
 
 @cache

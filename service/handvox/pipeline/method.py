@@ -1,47 +1,43 @@
 """What differs between models in the pipeline that they share: above all, where the pose network looks."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from handvox.arrays import Floats, centre_of
-from handvox.hand.skeleton import JOINT_PARENTS, JOINT_POINTS
-from handvox.hand.template import template
+from handvox.hand.layout import Layout, own_layout
 from handvox.voxels.cube import DOWN, Cube
-from handvox.voxels.tsdf import VoxelKind
-
-_BONES = list(enumerate(JOINT_PARENTS.tolist()))[1:]
-
-
-def _skeleton_length_m(joints_m: Floats) -> float:
-    joints = joints_m.tolist()
-    return sum(math.dist(joints[joint], joints[parent]) for joint, parent in _BONES)
-
-
-@cache
-def _template_length_m() -> float:
-    return _skeleton_length_m(template().points[JOINT_POINTS])
-
-
-def hand_size(joints_m: Floats) -> float:
-    """A hand's size, as a multiple of the template's."""
-    return _skeleton_length_m(joints_m) / _template_length_m()
+from handvox.voxels.kinds import VoxelKind
 
 
 @dataclass(frozen=True)
 class Method:
-    """The defaults are the `depth` model's. A bundle stores its own."""
+    """A bundle stores its own. The defaults stand for what one in format 1 leaves out, so they never change."""
 
     voxels: VoxelKind = "columns"
     turned: bool = True  # cubes face the ray, and follow the hand's roll and size; otherwise they are camera-aligned
     first_m: float = 0.29
-    aligned_m: float = 0.25  # for a hand of the template's size
+    aligned_m: float = 0.25  # for a hand of the layout's typical size
     wrong_side_share: float = 0.12  # of the aligned cubes in training; the side's logit holds this prior
-    fit: bool = True  # report the fitted hand model's joints, not the heatmaps'
+    # A hand is accepted if the detector's, the first look's and the last look's logits, so weighted, pass the fourth.
+    agreement: Sequence[float] = (0.5, 0.2, 0.5, 2.6)
+    fit: bool = True  # fit the hand model to the heatmaps' joints...
+    fitted_joints: bool = True  # ...and report its joints in their place
+    probing_steps: int = 0  # of the fit's steps, those that also put the skin on the readings
+    angle_error: float = 0.25  # radians: how far the fit expects the network's angles to be off
     shape_graphs: Sequence[str] = ("shape",)  # independent of each other
+    layout: Layout = field(default_factory=own_layout)
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Method":
+        return cls(**{**stored, "layout": Layout.of(stored["layout"]) if "layout" in stored else own_layout()})
+
+    def stored(self) -> dict[str, Any]:
+        values = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+        del values["layout"]
+        return values if self.layout is own_layout() else values | {"layout": self.layout.stored()}
 
     def cube(self, centre_m: Floats, size_m: float, down: Floats = DOWN, mirrored: bool = False) -> Cube:
         if self.turned:
@@ -53,5 +49,5 @@ class Method:
 
     def aligned_cube(self, joints_m: Floats, is_right: bool) -> Cube:
         """The cube in which this hand is centred and a right hand; if `turned`, also upright and of a standard size."""
-        size_m = self.aligned_m * (min(max(hand_size(joints_m), 0.65), 1.2) if self.turned else 1)
-        return self.cube(centre_of(joints_m), size_m, joints_m[0] - joints_m[9], not is_right)
+        size_m = self.aligned_m * (min(max(self.layout.size(joints_m), 0.65), 1.2) if self.turned else 1)
+        return self.cube(centre_of(joints_m), size_m, self.layout.down(joints_m), not is_right)

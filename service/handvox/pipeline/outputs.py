@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from handvox.arrays import Floats, unit
+from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.geometry import transformed
+from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
 from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions, xr_radii_m
 from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
 from handvox.options import Options
-from handvox.pipeline.fit import fit_hand
+from handvox.pipeline.fit import Build, fit_hand
 from handvox.pipeline.locate import FARTHEST_HAND_M, NEAREST_HAND_M
-from handvox.pipeline.method import Method, hand_size
+from handvox.pipeline.method import Method
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.shrink import shrink
@@ -22,7 +24,6 @@ from handvox.pipeline.steps import Steps
 from handvox.result import Gestures, Hand, Occupancy, OpenXRHand
 from handvox.voxels.occupancy import SHAPE_GRID
 
-_HALF_CONFIDENT_M = 0.010
 _PINCHED_M, _OPEN_M = 0.008, 0.06
 _FLAT_RADIANS, _FIST_RADIANS = 0.35, 2.8
 
@@ -31,36 +32,44 @@ _FLAT_RADIANS, _FIST_RADIANS = 0.35, 2.8
 class Geometry:
     """All of a hand that smoothing touches, in the result's space, in OpenCV's axes."""
 
-    points_m: Floats  # (26, 3)
-    bone_axes: Floats  # (21, 3, 3)
+    points_m: Floats  # (26, 3); or, on a skeleton that the hand model does not fit, its joints
+    bone_axes: Floats  # (21, 3, 3); on such a skeleton, none
     vertices_m: Floats | None
 
-
-def place_hand(method: Method, seen: Sighting) -> tuple[PosedHand, Floats]:
-    """The hand model and the points to report. Without a fit, the joints and rotations are the network's own."""
-    if method.fit:
-        hand = fit_hand(seen.pose, seen.is_right)
-        return hand, hand.points_m
-    hand = fit_hand(seen.pose, seen.is_right, steps=0)
-    points_m = hand.points_m.copy()
-    points_m[JOINT_POINTS] = seen.pose.joints_m
-    return hand, points_m
+    @property
+    def joints_m(self) -> Floats:
+        return self.points_m.take(JOINT_POINTS, 0) if len(self.bone_axes) else self.points_m
 
 
-def measure(method: Method, view: View, seen: Sighting, options: Options) -> Steps[tuple[Geometry, Occupancy | None]]:
+def place_hand(
+    method: Method, depth: DepthImage, seen: Sighting, build: Build | None = None
+) -> tuple[PosedHand | None, Geometry]:
+    """The hand model, if it fits this skeleton, and what to report, in the camera's space."""
+    if not method.layout.has_own_joints:
+        return None, Geometry(seen.pose.joints_m, np.zeros((0, 3, 3)), None)
+    hand = fit_hand(method, depth, seen.pose, seen.is_right, build)
+    points_m = hand.points_m
+    if not (method.fit and method.fitted_joints):
+        points_m = points_m.copy()
+        points_m[JOINT_POINTS] = seen.pose.joints_m
+    return hand, Geometry(points_m, hand.bone_axes, None)
+
+
+def measure(
+    method: Method, view: View, seen: Sighting, options: Options, build: Build | None = None
+) -> Steps[tuple[Geometry, Occupancy | None]]:
     """Fit the hand model and, if they are asked for, run steps 4 and 5."""
-    hand, points_m = place_hand(method, seen)
+    hand, placed = place_hand(method, view.depth, seen, build)
     vertices_m = occupancy = None
     if options.mesh or options.occupancy:
-        shape = yield from estimate_shape(
-            method, seen, hand, register=options.mesh and options.registration == "gcn", occupancy=options.occupancy
-        )
+        registration = options.registration if options.mesh else "none"
+        shape = yield from estimate_shape(method, seen, hand, registration, occupancy=options.occupancy)
         if options.mesh:
             vertices_m = transformed(shape.vertices_m, view.to_space, view.origin_m)
         if shape.occupancy_logits is not None:
             occupancy = _occupancy(view, seen, shape.occupancy_logits, AXIS_SIGNS[options.axes])
-    points_m = transformed(points_m, view.to_space, view.origin_m)
-    return Geometry(points_m, view.to_space @ hand.bone_axes, vertices_m), occupancy
+    points_m = transformed(placed.points_m, view.to_space, view.origin_m)
+    return Geometry(points_m, view.to_space @ placed.bone_axes, vertices_m), occupancy
 
 
 def _occupancy(view: View, seen: Sighting, logits: Floats, signs: Floats) -> Occupancy:
@@ -79,20 +88,20 @@ def describe(
     hand_id: int | None = None,
     velocity: Floats | None = None,
 ) -> Hand:
-    signs, joints_m = AXIS_SIGNS[options.axes], geometry.points_m[JOINT_POINTS]
+    signs, joints_m = AXIS_SIGNS[options.axes], geometry.joints_m
     openxr = None
     if options.openxr:
         openxr = OpenXRHand(
             (xr_positions(geometry.points_m) * signs).astype(np.float32),
             quaternions(xr_frames(geometry.bone_axes, options.axes)).astype(np.float32),
-            (xr_radii_m() * hand_size(joints_m)).astype(np.float32),
+            (xr_radii_m() * own_layout().size(joints_m)).astype(np.float32),
         )
     return Hand(
         side="right" if seen.is_right != view.mirrored else "left",
         score=round(seen.score, 4),
         joints=(joints_m * signs).astype(np.float32),
         pixels=view.pixels(view.from_space(joints_m)).astype(np.float32),
-        confidence=(1 / (1 + np.square(seen.pose.errors_m / _HALF_CONFIDENT_M))).astype(np.float32),
+        confidence=seen.pose.confidence.astype(np.float32),
         id=hand_id,
         vertices=None if geometry.vertices_m is None else (geometry.vertices_m * signs).astype(np.float32),
         openxr=openxr,
@@ -102,8 +111,8 @@ def describe(
 
 
 def _gestures(geometry: Geometry, signs: Floats, velocity: Floats | None) -> Gestures:
-    joints_m, along = geometry.points_m[JOINT_POINTS], unit(geometry.bone_axes[..., 1])
-    radii_m = xr_radii_m()[[5, 10]].sum() * hand_size(joints_m)
+    joints_m, along = geometry.joints_m, unit(geometry.bone_axes[..., 1])
+    radii_m = xr_radii_m()[[5, 10]].sum() * own_layout().size(joints_m)
     gap_m = max(math.dist(joints_m[4], joints_m[8]) - float(radii_m), 0.0)
     bends = np.arccos((along[FINGER_BONES[:, :2]] * along[FINGER_BONES[:, :2] - 1]).sum(-1).clip(-1, 1))
     return Gestures(

@@ -9,6 +9,7 @@ from handvox.arrays import Floats, axes_from, centre_of
 from handvox.voxels.cube import Cube
 
 POSE_OUTPUTS = ("joints", "log_errors", "palm", "angles", "logits")
+_HALF_CONFIDENT_M = 0.010
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +17,8 @@ class Pose:
     """In the camera's space."""
 
     cube: Cube
-    joints_m: Floats  # (21, 3)
-    errors_m: Floats  # (21,): how far off the network expects each joint to be
+    joints_m: Floats  # (J, 3)
+    errors_m: Floats  # (J,): how far off the network expects each joint to be
     palm: Floats  # (2, 3): the palm's y and z
     free_angles: Floats
     hand_logit: float
@@ -35,6 +36,10 @@ class Pose:
             hand_logit,
             right_logit,
         )
+
+    @property
+    def confidence(self) -> Floats:
+        return np.reciprocal(1 + np.square(self.errors_m / _HALF_CONFIDENT_M), dtype=float)
 
     @property
     def centre_m(self) -> Floats:

@@ -20,8 +20,6 @@ from handvox.voxels.cube import Cube
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
 _NEAR_KNOWN_HAND_M = 0.1
 _WORTH_A_SECOND_LOOK = -2.0
-# Of the detector's, the first look's and the last look's logits: a logistic regression on synthetic candidates.
-_AGREEMENT_WEIGHTS, _ENOUGH_AGREEMENT = (0.5, 0.2, 0.5), 2.6
 _SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
@@ -63,21 +61,26 @@ def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool)
     return Sighting(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
 
 
-def _examine(depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None) -> Steps[Sighting | None]:
-    """Look twice at a sure hand; again if it was far from where it was expected, or its side is in doubt."""
+def examine(
+    depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None, *, insist: bool = False
+) -> Steps[Sighting | None]:
+    """Look twice at a sure hand; again if it was far from where it was expected, or its side is in doubt.
+
+    With `insist`, whatever is there is taken for a hand, as benchmarks ask.
+    """
     first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
-    if first.hand_logit < _WORTH_A_SECOND_LOOK:
+    if first.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
         return None
     seen = yield from look_at(depth, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK:
+    if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
         return None
     if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
         other = yield from look_at(depth, method, seen.pose.joints_m, not seen.is_right)
         seen = other if other.side_evidence > evidence else seen
     if seen.is_off_centre:
         seen = yield from look_at(depth, method, seen.pose.joints_m, seen.is_right)
-    agreed = np.dot(_AGREEMENT_WEIGHTS, (candidate.logit, first.hand_logit, seen.pose.hand_logit)) > _ENOUGH_AGREEMENT
-    return seen if seen.is_hand and agreed else None
+    agreed = np.dot(method.agreement[:3], (candidate.logit, first.hand_logit, seen.pose.hand_logit))
+    return seen if insist or (seen.is_hand and agreed > method.agreement[3]) else None
 
 
 def find_hands(
@@ -91,7 +94,7 @@ def find_hands(
 
     for candidate in (yield from locate(depth, box)):
         if is_new(candidate.centre_m, _NEAR_KNOWN_HAND_M):
-            seen = yield from _examine(
+            seen = yield from examine(
                 depth, method, candidate if box is None else replace(candidate, logit=math.inf), is_right
             )
             if seen and is_new(seen.pose.centre_m, SAME_HAND_M):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handvox.arrays import Floats, centre_of
+from handvox.arrays import Floats, Integers, centre_of
 from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.frames.view import View
-from handvox.hand.skeleton import JOINT_POINTS
 from handvox.options import Options
+from handvox.pipeline.fit import Build
 from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import Geometry, describe, measure
 from handvox.pipeline.search import SAME_HAND_M, Sighting, find_hands, look_at, shown_side
@@ -23,7 +23,6 @@ _REMEMBERED_S = 1.5
 _BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
 _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
 _MOST_SIDE_EVIDENCE, _WRONG_SIDE = 12.0, -3.0
-_PALM = np.array([0, 5, 9, 13, 17])
 
 
 @dataclass(eq=False)
@@ -32,13 +31,14 @@ class _Track:
 
     id: int
     is_right: bool  # as the picture shows it
-    joints_m: Floats = field(default_factory=lambda: np.zeros((21, 3)))
+    joints_m: Floats
+    build: Build = field(default_factory=Build)
     velocity: Floats = field(default_factory=lambda: np.zeros(3))
     side_evidence: float = 0.0
     unseen_s: float = math.inf
     smoother: Smoother | None = None
 
-    def advance(self, geometry: Geometry, seen: Sighting, smooth: bool) -> Geometry:
+    def advance(self, geometry: Geometry, seen: Sighting, smooth: bool, palm: Integers) -> Geometry:
         broken = self.unseen_s > _BROKEN_AFTER_S
         if not smooth:
             self.smoother = None
@@ -46,8 +46,8 @@ class _Track:
             self.smoother = Smoother(geometry)
         else:
             geometry = self.smoother(geometry, float(seen.pose.errors_m.mean()), self.unseen_s)
-        joints_m = geometry.points_m[JOINT_POINTS]
-        moved_m = centre_of((joints_m - self.joints_m)[_PALM])
+        joints_m = geometry.joints_m
+        moved_m = centre_of((joints_m - self.joints_m)[palm])
         self.velocity = np.zeros(3) if broken else 0.4 * self.velocity + 0.6 * moved_m / self.unseen_s
         self.side_evidence = min(self.side_evidence + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
         self.joints_m, self.unseen_s = joints_m, 0.0
@@ -88,9 +88,9 @@ class Tracks:
 
         self._following, hands = sorted(sightings, key=lambda track: track.id), []
         for track in self._following:
-            geometry, occupancy = yield from measure(self._method, view, sightings[track], options)
+            geometry, occupancy = yield from measure(self._method, view, sightings[track], options, track.build)
             timed = timestamp is not None and track.unseen_s <= _BROKEN_AFTER_S
-            geometry = track.advance(geometry, sightings[track], smooth)
+            geometry = track.advance(geometry, sightings[track], smooth, self._method.layout.palm)
             hands.append(
                 describe(
                     view, sightings[track], geometry, occupancy, options, track.id, track.velocity if timed else None
@@ -107,11 +107,13 @@ class Tracks:
         self._since_search += 1
         for track in (*self._following, *self._lost):
             track.unseen_s += seconds
+            if track.unseen_s > _BROKEN_AFTER_S:
+                track.build.loosen()
 
     def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
         expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
         wrong_side = track.side_evidence < _WRONG_SIDE if told_side is None else told_side != track.is_right
-        if wrong_side or expected_m[9, 2] < 0.05:
+        if wrong_side or centre_of(expected_m)[2] < 0.05:
             track.side_evidence = 0
             return None  # the search that follows reads its side afresh
         seen = yield from look_at(view.depth, self._method, expected_m, track.is_right)
@@ -137,4 +139,4 @@ class Tracks:
                     self._lost.remove(track)
                     return track, again
         self._next_id += 1
-        return _Track(self._next_id - 1, seen.is_right), seen
+        return _Track(self._next_id - 1, seen.is_right, seen.pose.joints_m), seen

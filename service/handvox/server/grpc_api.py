@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection
 
 from handvox.errors import HandvoxError, UnavailableError
 from handvox.frames.frame import check_bytes
-from handvox.hand.topology import topology
+from handvox.hand.topology import topology_of
 from handvox.options import Options
 from handvox.result import Result
 from handvox.server.service import Service
@@ -73,7 +73,8 @@ class _Servicer:
     async def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
         response = pb.GetTopologyResponse()
         async with self._call(context, "grpc"):
-            proto.fill(response.topology, topology(request.axes or "opencv"))
+            layout = self._service.estimator(request.model or None).method.layout
+            proto.fill(response.topology, topology_of(layout, request.axes or "opencv"))
         return response
 
 

@@ -14,8 +14,9 @@ from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
 from handvox.frames.camera_files import parse_camera
 from handvox.frames.decode import decode_npy
+from handvox.hand.layout import Layout
 from handvox.hand.rig import rigged_glb
-from handvox.hand.topology import Topology, topology
+from handvox.hand.topology import Topology, topology_of
 from handvox.options import Axes, Options, Side, described
 from handvox.pictures import preview_jpeg
 from handvox.result import Refusal, Result
@@ -61,6 +62,7 @@ class _Models:
 @dataclass(frozen=True)
 class _TopologyParameters:
     axes: Axes = described("opencv", "As in the requests whose results it goes with.")
+    model: str | None = described(None, "Default: the server's first.")
 
 
 @dataclass(frozen=True)
@@ -111,13 +113,8 @@ async def _unless_caller_leaves(request: Request, work: Awaitable[Result]) -> Re
 
 
 @cache
-def _topology_json(axes: Axes) -> bytes:
-    return to_json(topology(axes))
-
-
-def topology_response(request: Request) -> Response:
-    (given,) = sort_values(request.query_params.multi_items(), _TopologyParameters)
-    return Response(_topology_json(_TopologyParameters(**given).axes), media_type=_JSON)
+def _topology_json(layout: Layout, axes: Axes) -> bytes:
+    return to_json(topology_of(layout, axes))
 
 
 def rest_routes(service: Service) -> APIRouter:
@@ -161,7 +158,8 @@ def rest_routes(service: Service) -> APIRouter:
     async def get_topology(request: Request) -> Response:
         """The mesh's triangles, rest pose, UVs and skin weights."""
         authorize(request)
-        return topology_response(request)
+        asked = _TopologyParameters(**sort_values(request.query_params.multi_items(), _TopologyParameters)[0])
+        return Response(_topology_json(service.estimator(asked.model).method.layout, asked.axes), media_type=_JSON)
 
     @router.get("/v1/topology.glb", **_documented({_GLB: _FILE}, _RigParameters))
     async def get_rig(request: Request) -> Response:

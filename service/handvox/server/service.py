@@ -15,6 +15,7 @@ from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.options import Options
 from handvox.pipeline.steps import Steps
+from handvox.registration import warm_registrations
 from handvox.result import Result
 from handvox.server.scheduler import Scheduler
 from handvox.server.settings import Settings
@@ -41,6 +42,7 @@ class Service:
         """Check each model against its reference, and load the kernels of every kind of frame and lens."""
         for estimator in self.models.values():
             estimator.verify()
+        warm_registrations()
         for dtype in (np.uint16, np.float32):
             camera = Camera(8, 8, 4, 4, distortion=(0.01, 0, 0, 0))
             self.estimator(None).view(Frame(np.zeros((8, 8), dtype)), camera, Options()).pixels(np.ones((1, 3)))

@@ -5,16 +5,17 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 
+from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handvox.frames.frame import Frame
+from handvox.hand.topology import Topology
 from handvox.options import Axes
 from handvox.pictures import preview_jpeg
 from handvox.result import Result
 from handvox.server.http import HttpServer, viewer_app
-from handvox.server.rest import topology_response
 from handvox.server.settings import Settings
-from handvox.wire.json import to_packed
+from handvox.wire.json import to_json, to_packed
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class _Shown:
 class View:
     """Each browser gets the newest result whenever it asks for one, so a slow one holds nothing up."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, topology: Topology) -> None:
         self._newest: tuple[_Shown, Frame] | None = None
         self._loop, self._changed = asyncio.new_event_loop(), asyncio.Event()
         settings = Settings(http_port=port, drain_timeout=1)
         app = viewer_app(settings)
-        app.add_route("/v1/topology", topology_response)
+        app.add_route("/v1/topology", lambda _: Response(to_json(topology), media_type="application/json"))
         app.router.add_websocket_route("/view", self._feed)
         self._http = HttpServer(app, settings)
         self.url = f"{self._http.url}/#view"

@@ -123,16 +123,23 @@ class GetTopologyRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     AXES_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
     axes: builtins.str
     """opencv (default), openxr or unity."""
+    model: builtins.str
+    """Default: the server's first. Only a model that was trained on another mesh or skeleton differs."""
     def __init__(
         self,
         *,
         axes: builtins.str | None = ...,
+        model: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "axes", b"axes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "axes", b"axes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_model", b"_model", "axes", b"axes", "model", b"model"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_model", b"_model", "axes", b"axes", "model", b"model"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
 
 global___GetTopologyRequest = GetTopologyRequest
 
@@ -307,7 +314,7 @@ class Options(google.protobuf.message.Message):
     side: builtins.str
     """left or right: take every hand to be of this side."""
     registration: builtins.str
-    """gcn (default) or none."""
+    """gcn (default), nrga++, nrga, dispvox or none."""
     mesh: builtins.bool
     openxr: builtins.bool
     gestures: builtins.bool

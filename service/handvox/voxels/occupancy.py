@@ -3,17 +3,17 @@
 import numpy as np
 
 from handvox.arrays import Array, Floats, Integers, kernel
-from handvox.hand.template import template
+from handvox.hand.layout import Layout
 
 SHAPE_GRID = 64
 
 
-def hand_occupancy(vertices: Floats) -> Array:
+def hand_occupancy(vertices: Floats, layout: Layout) -> Array:
     """A right hand's vertices (V, 3) in cube coordinates to (z, y, x) booleans, with the wrist closed."""
-    edges = template().wrist_edges
-    closed = np.vstack([vertices, vertices[edges[:, 0]].mean(0)])
+    edges = layout.open_edges
+    closed = np.vstack([vertices, vertices[edges[:, 0]].sum(0) / max(len(edges), 1)])
     lid = np.c_[edges[:, ::-1], np.full(len(edges), len(vertices))]
-    return mesh_occupancy(closed, np.vstack([template().faces, lid]))
+    return mesh_occupancy(closed, np.vstack([layout.faces, lid]))
 
 
 def mesh_occupancy(vertices: Floats, faces: Integers) -> Array:
@@ -42,4 +42,23 @@ def _winding_numbers(cells: Floats, faces: Integers) -> Array:
     for z in range(1, SHAPE_GRID):
         for i in range(layers.shape[1]):
             layers[z, i] += layers[z - 1, i]
+    return out
+
+
+@kernel
+def skin_points(logits: Floats) -> Floats:
+    """Where an occupancy's logits (z, y, x) cross zero between two voxels: (N, 3) in cube coordinates."""
+    found = []
+    for z in range(SHAPE_GRID - 1):
+        for y in range(SHAPE_GRID - 1):
+            for x in range(SHAPE_GRID - 1):
+                here = logits[z, y, x]
+                for axis, there in enumerate((logits[z, y, x + 1], logits[z, y + 1, x], logits[z + 1, y, x])):
+                    if (here > 0) != (there > 0):
+                        share = float(np.tanh(here / 2) / (np.tanh(here / 2) - np.tanh(there / 2)))
+                        found.append((x + share * (axis == 0), y + share * (axis == 1), z + share * (axis == 2)))
+    out = np.empty((len(found), 3), np.float32)
+    for index, cell in enumerate(found):
+        for axis in range(3):
+            out[index, axis] = (cell[axis] + 0.5) * (2 / SHAPE_GRID) - 1
     return out

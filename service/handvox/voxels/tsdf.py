@@ -1,8 +1,7 @@
 """The projective truncated signed distance function (HandVoxNet++, section 4.1)."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from handvox.arrays import Array, Floats, kernel
 from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels.cube import Cube
 
-VoxelKind = Literal["columns", "tsdf"]
 GRID = 88
 TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
@@ -49,10 +47,6 @@ def pixel_stride(pinhole: Pinhole, cube: Cube) -> int:
     """Of pixels much finer than voxels, only every so many is read, so that time does not grow with resolution."""
     per_voxel = min(pinhole.fx, pinhole.fy) * cube.size_m / GRID / max(float(cube.centre_m[2]), 0.05)
     return max(int(per_voxel / _LEAST_PIXELS_PER_VOXEL), 1)
-
-
-VOXELIZERS: dict[VoxelKind, Callable[[DepthImage, Cube], Floats]] = {"tsdf": projective_tsdf, "columns": tsdf_columns}
-VOXEL_SHAPES: dict[VoxelKind, tuple[int, ...]] = {"tsdf": (GRID, GRID, GRID), "columns": (COLUMN_SUMS, GRID, GRID)}
 
 
 def framing(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Array, Array, float]:

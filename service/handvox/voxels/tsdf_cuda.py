@@ -8,7 +8,8 @@ from numba import cuda
 from handvox.frames.pinhole import DepthImage
 from handvox.voxels import tsdf
 from handvox.voxels.cube import Cube
-from handvox.voxels.tsdf import GRID, LAYER_WEIGHTS, NEAREST, VoxelKind
+from handvox.voxels.kinds import VoxelKind
+from handvox.voxels.tsdf import GRID, LAYER_WEIGHTS, NEAREST
 
 BLOCKS, THREADS = GRID, GRID
 _CELLS = GRID * GRID

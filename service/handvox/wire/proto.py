@@ -50,7 +50,7 @@ def read(kind: type[_T], message: Any) -> _T:
     """A result or a topology, as the dataclass that the library returns."""
     values = _given(message)
     for spec in fields(kind):  # type: ignore[arg-type]
-        value = values.get(spec.name)
+        value = values.get(spec.name, [] if "shape" in spec.metadata and spec.default is not None else None)
         if value is None:
             if spec.default is not None:
                 default = getattr(message, spec.name)

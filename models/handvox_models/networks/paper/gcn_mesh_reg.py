@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from handvox.hand.template import template
+from handvox.hand.layout import Layout
+from handvox.pipeline.method import Method
 
 FEATURES = 2187
 
@@ -17,10 +18,10 @@ def voxel_feature_extractor() -> nn.Sequential:
     return layers.extend([nn.ConvTranspose3d(4, 3, 4, padding=1), nn.Flatten()])
 
 
-def _one_rings() -> tuple[Tensor, Tensor]:
+def _one_rings(layout: Layout) -> tuple[Tensor, Tensor]:
     """The row-normalized adjacency with self loops, as each vertex's neighbours (rings, K) and their weights."""
-    rings = [{vertex} for vertex in range(template().hand_vertex_count)]
-    for face in template().faces.tolist():
+    rings = [{vertex} for vertex in range(len(layout.vertices_m))]
+    for face in layout.faces.tolist():
         for vertex in face:
             rings[vertex].update(face)
     neighbours = np.zeros((max(map(len, rings)), len(rings)), np.int64)
@@ -71,11 +72,11 @@ class GCNMeshReg(nn.Module):
     neighbours: Tensor
     weights: Tensor
 
-    def __init__(self, width: int, blocks: int) -> None:
+    def __init__(self, method: Method, width: int, blocks: int) -> None:
         super().__init__()
         self.extractor = voxel_feature_extractor()
         self.register, self.refine = _GraphNetwork(width, blocks), _GraphNetwork(width, blocks)
-        for name, table in zip(("neighbours", "weights"), _one_rings(), strict=True):
+        for name, table in zip(("neighbours", "weights"), _one_rings(method.layout), strict=True):
             self.register_buffer(name, table, persistent=False)
 
     def forward(self, surface: Tensor, occupancy_logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,10 +1,11 @@
 """V2S-Net (section 4.2): the surface, regressed directly."""
 
+import torch
 from torch import Tensor, nn
 
-from handvox.hand.skeleton import JOINT_COUNT
-from handvox.hand.template import template
-from handvox_models.networks.paper.pose import shape_input
+from handvox.pipeline.method import Method
+from handvox_models.networks.layers import ShapeInputs
+from handvox_models.networks.paper.pose import ShapeInput
 from handvox_models.networks.paper.v2v_pose_net import Residual3d, basic
 
 _CODE = 160
@@ -13,10 +14,11 @@ _CODE = 160
 class V2SNet(nn.Module):
     """Vertices (N, K, 3) in cube coordinates."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, method: Method, width: int, inputs: ShapeInputs = "both") -> None:
         super().__init__()
+        self.input = ShapeInput(method, inputs)
         self.encode = nn.Sequential(
-            basic(JOINT_COUNT + 1, width, 3),
+            basic(self.input.channels, width, 3),
             nn.MaxPool3d(2),
             Residual3d(width, width),
             nn.MaxPool3d(2),
@@ -26,9 +28,9 @@ class V2SNet(nn.Module):
             nn.Flatten(),
         )
         self.decode = nn.Sequential(
-            nn.Linear(8 * 6**3, _CODE), nn.LeakyReLU(), nn.Linear(_CODE, template().hand_vertex_count * 3)
+            nn.Linear(8 * 6**3, _CODE), nn.LeakyReLU(), nn.Linear(_CODE, method.layout.vertices_m.size)
         )
 
     def forward(self, tsdf: Tensor, heatmaps: Tensor) -> Tensor:
-        vertices: Tensor = self.decode(self.encode(shape_input(tsdf, heatmaps)))
-        return vertices.float().view(-1, template().hand_vertex_count, 3) * 0.2
+        vertices: Tensor = self.decode(self.encode(self.input(tsdf, heatmaps)))
+        return torch.unflatten(vertices.float(), 1, (-1, 3)) * 0.2

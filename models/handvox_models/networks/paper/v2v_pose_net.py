@@ -27,13 +27,13 @@ class Residual3d(nn.Module):
 
 
 class V2VPoseNet(nn.Module):
-    """A TSDF (N, 1, 88, 88, 88) to heatmaps (N, joints, 44, 44, 44). The published `width` is 32."""
+    """A TSDF (N, channels, 88, 88, 88) to heatmaps (N, joints, 44, 44, 44). The published `width` is 32."""
 
-    def __init__(self, joints: int = 21, width: int = 32) -> None:
+    def __init__(self, joints: int = 21, width: int = 32, channels: int = 1) -> None:
         super().__init__()
         a, b, c = width, 2 * width, 4 * width
         self.front = nn.Sequential(
-            basic(1, a // 2, 7), nn.MaxPool3d(2), Residual3d(a // 2, a), Residual3d(a, a), Residual3d(a, a)
+            basic(channels, a // 2, 7), nn.MaxPool3d(2), Residual3d(a // 2, a), Residual3d(a, a), Residual3d(a, a)
         )
         self.skip_a, self.skip_b = Residual3d(a, a), Residual3d(b, b)
         self.middle = nn.Sequential(nn.MaxPool3d(2), Residual3d(a, b))

@@ -12,7 +12,7 @@ export function unpack(buffer) {
   let end = start;
   for (const hand of (body.result ?? body).hands) {
     for (const place of [hand.vertices, hand.occupancy?.values]) if (place) end += place.length;
-    hand.vertices = new Float32Array(buffer, start + hand.vertices.offset, hand.vertices.length / 4);
+    hand.vertices &&= new Float32Array(buffer, start + hand.vertices.offset, hand.vertices.length / 4);
   }
   return { body, tail: new Blob([new Uint8Array(buffer, end)]) };
 }
@@ -29,7 +29,7 @@ export class Display {
 
   show({ result, topology, picture, width, latency, axes = "opencv", still = false }) {
     this.drawDepth(result.hands, topology.joint_parents, picture, width);
-    this.meshView?.show(result.hands, topology.faces.flat(), axes, still);
+    this.meshView?.show(result.hands.filter((hand) => hand.vertices), topology.faces.flat(), axes, still);
     const now = performance.now();
     this.times = still ? [] : [...this.times.filter((time) => now - time < 1000), now];
     element("rate").value = this.times.length > 1 ? `${(((this.times.length - 1) * 1000) / (now - this.times[0])).toFixed(0)} fps` : "";
@@ -47,7 +47,7 @@ export class Display {
     for (const hand of hands) {
       const points = hand.pixels.map((pixel) => pixel.map((value) => ((value + 0.5) * CANVAS_WIDTH) / width));
       points.forEach((point, joint) => {
-        pen.strokeStyle = pen.fillStyle = FINGER_COLOURS[Math.floor((joint - 1) / 4)] ?? SIDE_COLOURS[hand.side];
+        pen.strokeStyle = pen.fillStyle = FINGER_COLOURS[Math.floor(((joint - 1) * 5) / (points.length - 1))] ?? SIDE_COLOURS[hand.side];
         pen.beginPath();
         pen.moveTo(...(points[parents[joint]] ?? point));
         pen.lineTo(...point);

@@ -49,7 +49,7 @@ async function playClip(topology, signal) {
   }
   signal.throwIfAborted();
   const key = [...element("key").value].map((letter) => letter.charCodeAt(0).toString(16).padStart(2, "0")).join("");
-  const socket = connect(`v1/track?${query}&mesh=true&packed=true`, key ? ["handvox", `key.${key}`] : []);
+  const socket = connect(`v1/track?${query}&mesh=${topology.faces.length > 0}&packed=true`, key ? ["handvox", `key.${key}`] : []);
   const sentAt = new Map();
   const began = performance.now();
   let last = -1;
@@ -84,7 +84,7 @@ async function showDropped(topology, signal) {
   const shown = await preview(query, body);
   const began = performance.now();
   const init = { method: "POST", body, signal, headers: { Accept: "application/octet-stream" } };
-  const result = unpack(await (await request(`v1/estimate?${query}&mesh=true`, init)).arrayBuffer()).body;
+  const result = unpack(await (await request(`v1/estimate?${query}&mesh=${topology.faces.length > 0}`, init)).arrayBuffer()).body;
   display.show({ result, topology, latency: performance.now() - began, still: true, ...shown });
 }
 

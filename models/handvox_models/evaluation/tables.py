@@ -1,0 +1,184 @@
+"""The counterparts of HandVoxNet++'s Tables 2 to 6, from short and equal runs of the `depth` model's networks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from handvox.arrays import Floats
+from handvox.backends.base import Buffers, Run
+from handvox.cli.console import tell
+from handvox.errors import BadOptionError
+from handvox.estimator import HandEstimator
+from handvox.frames.pinhole import DepthImage
+from handvox.options import Registration
+from handvox.pipeline.method import Method
+from handvox.pipeline.outputs import place_hand
+from handvox.pipeline.search import Sighting, look_at
+from handvox.pipeline.shape import register, shape_inputs
+from handvox.pipeline.steps import run
+from handvox.plugins import load_torch_part
+from handvox.voxels.kinds import VOXELIZERS, VoxelKind
+from handvox.voxels.occupancy import hand_occupancy
+from handvox_models.datasets.base import Truth
+from handvox_models.evaluation.measure import mean_mm, voxel_figures
+from handvox_models.evaluation.synthetic import held_out
+from handvox_models.networks.torch_backend import TorchBackend
+from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.loop import train_stage
+from handvox_models.training.models import DEPTH
+from handvox_models.training.run import choose_resources
+from handvox_models.training.samples import Feed
+
+_T = TypeVar("_T")
+_KINDS: dict[VoxelKind, str] = {
+    "occupancy": "Occupancy",
+    "accurate": "Accurate TSDF",
+    "directional": "Projective directional TSDF",
+    "tsdf": "Projective TSDF",
+    "columns": "Projective TSDF, summed along z",
+}
+_INPUTS = {"voxels": "Without heatmaps", "heatmaps": "Without the voxelized depth", "both": "Both"}
+_FETCHED = ("joints", "surface", "occupancy")  # so that a GPU's work is waited for
+_REGISTRATIONS: tuple[Registration, ...] = ("none", "dispvox", "nrga", "nrga++", "gcn")
+
+
+@dataclass(frozen=True, eq=False)
+class _Case:
+    """A test frame, with the model's reading of a cube that the truth placed."""
+
+    depth: DepthImage
+    truth: Truth
+    seen: Sighting
+    shaped: Buffers
+
+    def error_mm(self, vertices: Floats) -> float:
+        assert self.truth.vertices_m is not None
+        return mean_mm(self.seen.pose.cube.to_camera(vertices), self.truth.vertices_m)
+
+
+def _markdown(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+    return "\n".join([f"### {title}", "", *lines, ""])
+
+
+class _Study:
+    def __init__(self, estimator: HandEstimator, samples: int, frames: int, folder: Path) -> None:
+        self._estimator, self._samples, self._folder = estimator, samples, folder
+        self._shipped: dict[str, Checkpoint] = load_torch_part("read_bundle")(estimator.bundle)
+        self._resources, self._direct = choose_resources("auto", None, None), replace(estimator.method, fit=False)
+        self._cases = [self._case(example.depth, example.hands[0]) for example in held_out(frames).spaced()]
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+
+    def _case(self, depth: DepthImage, truth: Truth) -> _Case:
+        backend, method = self._estimator.backend, self._estimator.method
+        seen = run(backend, look_at(depth, method, truth.joints_m, truth.is_right))
+        buffers = shape_inputs(method, seen, place_hand(method, depth, seen)[0])
+        for graph in ("shape", "occupancy"):
+            buffers |= backend.run([Run([graph], buffers, fetch=["surface", "occupancy"])])[0]
+        return _Case(depth, truth, seen, buffers)
+
+    def _trained(self, title: str, name: str, method: Method, **config: Any) -> TorchBackend:
+        """A stage from random weights. A finished run in the folder is used again."""
+        path, stage = self._folder / f"{title}-{self._samples}" / f"{name}.pt", DEPTH.stages[name]
+        torch.manual_seed(0)
+        state = Checkpoint.load(path) if path.exists() else DEPTH.untrained(name, method, stage.config | config)
+        if state.samples < self._samples:
+            tell(f"Training {title} on {self._samples:,} samples")
+            stage = replace(stage, batch_size=16, gpu_batch_factor=1)
+            stage = DEPTH.bound(stage, Feed(method, first_looks=False), self._shipped, self._resources.device)
+            train_stage(stage, state, path, lambda at: at.samples / self._samples, self._resources, 0, lambda *_: None)
+        return TorchBackend(DEPTH.graphs(method, [name]), DEPTH.networks({name: Checkpoint.load(path)}))
+
+    def _timed(self, name: str, work: Callable[[], _T]) -> _T:
+        started, result = perf_counter(), work()
+        self._seconds[name].append(perf_counter() - started)
+        return result
+
+    def _regressed(self, inputs: str) -> tuple[TorchBackend, Iterator[Buffers]]:
+        backend = self._trained(f"shape-from-{inputs}", "mesh", self._direct, inputs=inputs)
+        return backend, (backend.run([Run(["shape"], case.seen.buffers)])[0] for case in self._cases)
+
+    def shape_inputs(self) -> str:
+        rows = []
+        for inputs, title in _INPUTS.items():
+            (backend, outputs), entropies, errors_mm = self._regressed(inputs), [], []
+            for case, shaped in zip(self._cases, outputs, strict=True):
+                assert case.truth.vertices_m is not None
+                inside = hand_occupancy(case.seen.pose.cube.from_camera(case.truth.vertices_m), self._direct.layout)
+                logits = backend.run([Run(["occupancy"], shaped)])[0]["occupancy"]
+                entropies.append(voxel_figures(logits, inside)["voxel_entropy"])
+                errors_mm.append(case.error_mm(shaped["surface"]))
+            rows.append([title, f"{np.mean(entropies):.4f}", f"{np.mean(errors_mm):.2f}"])
+        return _markdown("Table 2: inputs of the shape networks", ["Input", "Voxel error", "Vertex error, mm"], rows)
+
+    def registrations(self) -> str:
+        """The short run's graph network registers its own surface; the model's own occupancy is every one's target."""
+        own, outputs = self._regressed("both")
+        regressed, layout, backend = list(outputs), self._direct.layout, self._estimator.backend
+        means: dict[str, tuple[float, float]] = {}
+        for name in _REGISTRATIONS:
+            errors_mm = []
+            for case, direct in zip(self._cases, regressed, strict=True):
+                start = {**case.shaped, "surface": direct["surface"], "context": direct["context"]}
+                moved = run(own if name == "gcn" else backend, register(layout, start, name))
+                served = self._timed(name, partial(run, backend, register(layout, case.shaped, name)))
+                errors_mm.append((case.error_mm(moved), case.error_mm(served)))
+            means[name] = tuple(np.mean(errors_mm, 0))
+        rows = [
+            [name, *(cell for mm, before in zip(row, means["none"], strict=True) for cell in _reduction(mm, before))]
+            for name, row in means.items()
+        ]
+        headings = [
+            "Registration",
+            "From a regressed surface, mm",
+            "Reduction",
+            "From the fitted hand, mm",
+            "Reduction",
+        ]
+        return _markdown("Tables 3 and 4: registrations", headings, rows)
+
+    def input_kinds(self) -> str:
+        rows = []
+        for kind, title in _KINDS.items():
+            method = replace(self._direct, voxels=kind)
+            backend, errors_mm = self._trained(f"pose-from-{kind}", "pose", method), []
+            for case in self._cases:
+                seen = run(backend, look_at(case.depth, method, case.truth.joints_m, case.truth.is_right))
+                errors_mm.append(mean_mm(seen.pose.joints_m, case.truth.joints_m))
+                self._timed(title, partial(VOXELIZERS[kind], case.depth, seen.pose.cube))
+            rows.append([title, f"{np.mean(errors_mm):.2f}"])
+        return _markdown("Table 5: inputs of the pose network", ["Input", "Joint error, mm"], rows)
+
+    def times(self) -> str:
+        for case in self._cases:
+            inputs = {**case.shaped, "aligned": np.ones((), np.float32)}
+            for graph in ("pose", "shape", "occupancy"):
+                self._timed(
+                    f"{graph} network", partial(self._estimator.backend.run, [Run([graph], inputs, fetch=_FETCHED)])
+                )
+        order = [*_KINDS.values(), "pose network", "shape network", "occupancy network", *_REGISTRATIONS[1:]]
+        rows = ([name, f"{median(self._seconds[name]) * 1000:.2f}"] for name in order)
+        return _markdown("Table 6: times", ["Step", "Median, ms"], rows)
+
+
+def _reduction(mm: float, before_mm: float) -> list[str]:
+    return [f"{mm:.2f}", f"{100 * (1 - mm / before_mm):.1f}%" if mm != before_mm else ""]
+
+
+def paper_tables(estimator: HandEstimator, samples: int, frames: int, folder: Path) -> str:
+    """As Markdown, which is also written into the folder."""
+    manifest: Mapping[str, Any] = estimator.bundle.manifest
+    if manifest["kind"] != "depth" or not estimator.method.fit or "dispvox" not in manifest["graphs"]:
+        raise BadOptionError("--tables needs a depth model with handvox's own mesh and a DispVoxNet")
+    study = _Study(estimator, samples, frames, folder)
+    text = "\n".join([study.shape_inputs(), study.registrations(), study.input_kinds(), study.times()])
+    (folder / "tables.md").write_text(text)
+    return text

@@ -1,0 +1,100 @@
+"""Gauss-Newton steps that put the hand model on estimated joints, and then its skin on the readings."""
+
+import numpy as np
+
+from handvox.arrays import Floats, kernel
+from handvox.hand.kinematics import SIZE, Skeleton, point_jacobians, pose_bones, turn, unpack
+from handvox.hand.probes import Probes, probe_rows
+
+
+@kernel
+def _solve(matrix: Floats, vector: Floats) -> None:
+    """Replace `vector` by the solution of a positive definite system. Numba's own solver would need SciPy."""
+    size = len(vector)
+    for i in range(size):
+        pivot = matrix[i]
+        for j in range(i + 1, size):
+            row, factor = matrix[j], pivot[j] / pivot[i]
+            if factor != 0:
+                vector[j] -= factor * vector[i]
+                for k in range(size):
+                    row[k] -= factor * pivot[k]
+    for i in range(size - 1, -1, -1):
+        for k in range(i + 1, size):
+            vector[i] -= matrix[i, k] * vector[k]
+        vector[i] /= matrix[i, i]
+
+
+@kernel
+def _gauss_newton_step(slopes: Floats, misses: Floats, weights: Floats, pulls: Floats, stiffness: Floats) -> Floats:
+    """The step that best closes `misses` (R,), by `slopes` (R, columns), while springs pull each parameter."""
+    columns = len(pulls)
+    matrix, step = np.zeros((columns, columns)), pulls * stiffness
+    for i in range(columns):
+        matrix[i, i] = stiffness[i]
+    for residual in range(len(misses)):
+        own = slopes[residual]
+        for i in range(columns):
+            scaled, row = own[i] * weights[residual], matrix[i]
+            if scaled != 0:
+                step[i] += scaled * misses[residual]
+                for j in range(columns):
+                    row[j] += scaled * own[j]
+    _solve(matrix, step)
+    return step
+
+
+@kernel
+def solve_hand(
+    skeleton: Skeleton,
+    joints: Floats,
+    errors: Floats,
+    palm_axes: Floats,
+    start: Floats,
+    bounds: Floats,
+    steps: int,
+    probes: Probes,
+    window_m: Floats,
+    intrinsics: Floats,
+    probing_steps: int,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """The angles, palm axes, wrist, scales and parameters that put the skeleton's joints on `joints` (J, 3).
+
+    `errors` (J,) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
+    lowest value, its highest, and its standard deviation around `start`. The last `probing_steps` of the `steps`
+    also read the depth in `window_m`, whose `intrinsics` are fx, fy, cx and cy.
+    """
+    columns, axes, wrist = len(start), palm_axes.copy(), joints[0].copy()
+    step: Floats = np.zeros(columns)
+    parameters, pulls, stiffness = start.copy(), np.empty(columns), np.empty(columns)
+    most = joints.size + len(probes.bones)
+    slopes, misses, weights = np.empty((most, columns)), np.empty(most), np.empty(most)
+    while True:
+        for column in range(SIZE, columns):
+            parameters[column] = min(max(parameters[column] + step[column], bounds[0, column]), bounds[1, column])
+        angles, scales, rest = unpack(parameters, skeleton)
+        if steps == 0:
+            return angles, axes, wrist, scales, parameters
+        points, _, transforms, hinges = pose_bones(
+            rest, skeleton.point_bones, skeleton.bone_axes, skeleton.neutral_axes, angles, scales
+        )
+        jacobians, rows = point_jacobians(points, transforms, hinges, skeleton, columns), joints.size
+        for joint, point in enumerate(skeleton.joint_points):
+            for i in range(3):
+                row = 3 * joint + i
+                misses[row], weights[row] = -points[point, i], errors[joint] ** -2
+                for j in range(3):
+                    misses[row] += (joints[joint, j] - wrist[j]) * axes[j, i]
+                for column in range(columns):
+                    slopes[row, column] = jacobians[point, i, column]
+        if steps <= probing_steps:
+            posed = points, transforms, hinges, jacobians
+            out = slopes[rows:], misses[rows:], weights[rows:]
+            rows += probe_rows(probes, skeleton, parameters, posed, axes, wrist, window_m, intrinsics, out)
+        for column in range(columns):
+            pulls[column], stiffness[column] = start[column] - parameters[column], bounds[2, column] ** -2
+        step, steps = _gauss_newton_step(slopes, misses[:rows], weights, pulls, stiffness), steps - 1
+        for i in range(3):
+            wrist[i] += axes[i, 0] * step[3] + axes[i, 1] * step[4] + axes[i, 2] * step[5]
+        for i in range(3):
+            turn(axes, (i + 1) % 3, (i + 2) % 3, step[i])

@@ -1,0 +1,23 @@
+"""The pose network's possible inputs, by name."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from handvox.arrays import Floats
+from handvox.frames.pinhole import DepthImage
+from handvox.voxels.cube import Cube
+from handvox.voxels.other_inputs import accurate_tsdf, directional_tsdf, point_occupancy
+from handvox.voxels.tsdf import COLUMN_SUMS, GRID, projective_tsdf, tsdf_columns
+
+VoxelKind = Literal["columns", "tsdf", "occupancy", "accurate", "directional"]
+
+VOXELIZERS: dict[VoxelKind, Callable[[DepthImage, Cube], Floats]] = {
+    "columns": tsdf_columns,
+    "tsdf": projective_tsdf,
+    "occupancy": point_occupancy,
+    "accurate": accurate_tsdf,
+    "directional": directional_tsdf,
+}
+VOXEL_SHAPES: dict[VoxelKind, tuple[int, ...]] = dict.fromkeys(VOXELIZERS, (GRID, GRID, GRID))
+VOXEL_SHAPES |= {"columns": (COLUMN_SUMS, GRID, GRID), "directional": (3, GRID, GRID, GRID)}
+GPU_KINDS: tuple[VoxelKind, ...] = ("columns", "tsdf")  # a GPU backend makes the others on the CPU
