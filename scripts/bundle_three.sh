@@ -9,7 +9,7 @@ npm install --silent three@0.188.0 esbuild@0.28.2
 npx esbuild --bundle --minify --format=esm --outfile="$target" <<'JS'
 export {
   BufferAttribute, BufferGeometry, Color, DirectionalLight, DoubleSide, HemisphereLight, Mesh, MeshLambertMaterial,
-  PerspectiveCamera, Scene, Vector3, WebGLRenderer,
+  PerspectiveCamera, Points, PointsMaterial, Scene, Vector3, WebGLRenderer,
 } from "three";
 export { OrbitControls } from "three/addons/controls/OrbitControls.js";
 JS

@@ -4,10 +4,12 @@ import io
 import json
 import shutil
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from handvox.bundle import FORMAT, INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
@@ -18,13 +20,16 @@ from handvox.frames.camera import Camera
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx
-from handvox_export.quantize import calibration_inputs, quantize
+from handvox_export.quantize import calibration_inputs, quantize, sharing_weights
 from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
 from handvox_models.evaluation.synthetic import score
 from handvox_models.networks.graphs import Graph
+from handvox_models.synthesis.photos import staged_photo
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS
+
+_LEAST_GAIN = 1e-3  # so that no filter vanishes when its norm layer is folded
 
 
 def read_source(source: str) -> dict[str, Checkpoint]:
@@ -50,10 +55,23 @@ def _signature(graph: Graph, network: nn.Module) -> dict[str, Any]:
     return {"inputs": graph.inputs, "outputs": {name: rows.shape[1:] for name, rows in outputs.items()}}
 
 
+def _make_gains_positive(network: nn.Module) -> None:
+    """The same function, with each norm layer's negative gains moved into the filters before it."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+    for conv, norm in pairwise(layers):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and norm.running_mean is not None:
+            signs = torch.where(norm.weight < 0, -1, 1)
+            conv.weight.data *= signs.view(-1, 1, 1, 1)
+            norm.running_mean *= signs
+            norm.weight.data = norm.weight.data.abs().clamp(min=_LEAST_GAIN)
+
+
 def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
     """A bundle's graphs and the manifest that goes with them, which is not yet written."""
     model = MODELS[checkpoints["pose"].model]
     method, networks = model.method_of(checkpoints["pose"]), model.networks(checkpoints)
+    if model.in_bytes:
+        _make_gains_positive(networks["pose"])
     rest, graphs = method.layout, model.graphs(method, checkpoints)
     manifest = {
         "format": FORMAT,
@@ -69,11 +87,12 @@ def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
         },
         "stages": {name: {"config": state.config, "training": state.runs} for name, state in checkpoints.items()},
         "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in graphs.items()},
+        "shared_weights": model.in_bytes,
         "files": {},
     }
     draft = Bundle(model.name, folder, manifest)
     for name, graph in graphs.items():
-        _add(draft, f"{name}.onnx", to_onnx(graph, networks[graph.stage]))
+        _add(draft, f"{name}.onnx", to_onnx(graph, networks[graph.stage], model.in_bytes))
     return draft
 
 
@@ -95,10 +114,16 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         _add(draft, REFERENCE, _reference(HandEstimator(draft, eager_backend(draft, "cpu"))))
         HandEstimator(draft, "cpu-fp32").verify()
         for name, samples in calibration_inputs(draft, quantized).items():
-            _add(draft, name + INT8_ENDING, quantize(draft.read(f"{name}.onnx"), samples))
+            source = draft.read(f"{name}.onnx")
+            copy = quantize(source, samples)
+            _add(
+                draft,
+                name + INT8_ENDING,
+                sharing_weights(copy, source, f"{name}.onnx") if manifest["shared_weights"] else copy,
+            )
         estimator = HandEstimator(draft, "cpu")
         estimator.verify()
-        manifest["scores"] = score(estimator if draft.name == "depth" else HandEstimator(draft, "torch"), score_frames)
+        manifest["scores"] = score(estimator if draft.name != "paper" else HandEstimator(draft, "torch"), score_frames)
         (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         out.mkdir(parents=True, exist_ok=True)
         for name in (*manifest["files"], MANIFEST):
@@ -107,13 +132,19 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
 
 
 def _reference(estimator: HandEstimator) -> bytes:
-    """The demo frame at half size, and the hand that torch finds in it with the weights as they are stored."""
-    frame, full = demo_frame()
-    depth, intrinsics = frame[::2, ::2].copy(), np.array(full.lens_key[:4]) / 2
-    hands = estimator.estimate(depth, Camera(*intrinsics.tolist()), mesh=estimator.has_mesh).hands
+    """The demo frame at half size or a staged picture, and the hand that torch finds with the stored weights."""
+    if estimator.takes_pictures:
+        inputs: dict[str, Any] = {"picture": staged_photo()}
+        hands = estimator.estimate(inputs["picture"], mesh=True).hands
+    else:
+        frame, full = demo_frame()
+        inputs = {"depth": frame[::2, ::2].copy(), "intrinsics": np.array(full.lens_key[:4]) / 2}
+        hands = estimator.estimate(
+            inputs["depth"], Camera(*inputs["intrinsics"].tolist()), mesh=estimator.has_mesh
+        ).hands
     if len(hands) != 1:
         raise BadBundleError(f"the model finds {len(hands)} hands in a plain frame of one; train it for longer")
     file = io.BytesIO()
     mesh: dict[str, Any] = {"vertices": hands[0].vertices} if estimator.has_mesh else {}
-    np.savez_compressed(file, depth=depth, intrinsics=intrinsics, joints=hands[0].joints, **mesh)
+    np.savez_compressed(file, joints=hands[0].joints, **inputs, **mesh)
     return file.getvalue()

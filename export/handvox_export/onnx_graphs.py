@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from handvox_models.networks.graphs import Graph
 
-_PREFIX = "network."
+SCALE_ENDING = ".scale"
+_PREFIX, _LEAST_IN_BYTES = "network.", 30_000
 
 
 class _Exported(nn.Module):
@@ -26,7 +27,7 @@ class _Exported(nn.Module):
         return self._call(self.network, *inputs)
 
 
-def to_onnx(graph: Graph, network: nn.Module) -> bytes:
+def to_onnx(graph: Graph, network: nn.Module, in_bytes: bool = False) -> bytes:
     """Norm layers stay unfolded, and initializers keep their `state_dict` names, so that the file can be trained on."""
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -45,7 +46,7 @@ def to_onnx(graph: Graph, network: nn.Module) -> bytes:
     assert program is not None
     _simplify(program.model, set(network.state_dict()))
     model = program.model_proto
-    _store_weights(model.graph, {key for key, value in network.named_parameters() if value.ndim > 1})
+    _store_weights(model.graph, {key for key, value in network.named_parameters() if value.ndim > 1}, in_bytes)
     return model.SerializeToString()
 
 
@@ -68,15 +69,26 @@ def _simplify(model: onnx_ir.Model, weights: set[str]) -> None:
     ClearMetadataAndDocStringPass()(model)
 
 
-def _store_weights(graph: onnx.GraphProto, matrices: set[str]) -> None:
-    """Give each weight its own name, and keep the matrices in 16 bits behind a Cast."""
-    casts = []
+def _store_weights(graph: onnx.GraphProto, matrices: set[str], in_bytes: bool) -> None:
+    """Give each weight its own name. Matrices go in 16 bits behind a Cast, or large ones in 8 with a scale a row."""
+    casts, scales = [], []
     for tensor in graph.initializer:
         used_as, key = tensor.name, tensor.name.removeprefix(_PREFIX)
         if key != used_as:
             array = numpy_helper.to_array(tensor)
-            casts.append(onnx.helper.make_node("Cast", [key], [used_as], to=tensor.data_type))
-            tensor.CopyFrom(numpy_helper.from_array(array.astype(np.float16) if key in matrices else array, key))
+            scaled = in_bytes and key in matrices and array.size > _LEAST_IN_BYTES
+            casts.append(
+                onnx.helper.make_node("Cast", [key], [f"{key}.codes" if scaled else used_as], to=tensor.data_type)
+            )
+            if scaled:
+                scale = np.maximum(abs(array).max(tuple(range(1, array.ndim)), keepdims=True), np.float32(1e-12)) / 127
+                scales.append(numpy_helper.from_array(scale, key + SCALE_ENDING))
+                casts.append(onnx.helper.make_node("Mul", [f"{key}.codes", key + SCALE_ENDING], [used_as]))
+                array = np.rint(array / scale).astype(np.int8)
+            elif key in matrices:
+                array = array.astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(array, key))
+    graph.initializer.extend(scales)
     nodes = [*casts, *graph.node]
     del graph.node[:], graph.value_info[:]
     graph.node.extend(nodes)

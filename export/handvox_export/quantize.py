@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from handvox.backends.base import Buffers, Run
 from handvox.backends.cpu import CpuBackend
@@ -15,10 +16,11 @@ from handvox.backends.onnx_edits import folded, hidden_nodes
 from handvox.bundle import Bundle
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
+from handvox_models.evaluation.synthetic import held_out_photos
 from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.scenes import random_scene
 
-_CALIBRATION_SCENES = 80
+_CALIBRATION_SCENES, _LEAST_SHARED_BYTES = 80, 4096
 
 
 class _FarEnough(Exception):
@@ -55,6 +57,10 @@ def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[
     """What the pipeline gives each graph on seeded scenes."""
     recorder, rng = _Recorder(bundle, graphs), np.random.default_rng(0)
     estimator = HandEstimator(bundle, recorder)
+    if estimator.takes_pictures:
+        for photo in held_out_photos(_CALIBRATION_SCENES, seed=1).spaced():
+            estimator.estimate(photo.pixels)
+        return recorder.inputs
     for _ in range(_CALIBRATION_SCENES):
         scene = random_scene(rng)
         depth = capture(rng, scene, zoom=min(640 / scene.width, 1), edited=True).depth
@@ -80,3 +86,16 @@ def quantize(data: bytes, samples: list[Buffers]) -> bytes:
         finally:
             logging.disable(logging.NOTSET)
         return (Path(scratch) / "quantized.onnx").read_bytes()
+
+
+def sharing_weights(quantized: bytes, source: bytes, name: str) -> bytes:
+    """The copy, with each array that the file `name` also holds replaced by its place there.
+
+    Folding a norm layer scales each filter by a positive number, which leaves its 8-bit codes as they are.
+    """
+    model = onnx.load_from_string(quantized)
+    for tensor in model.graph.initializer:
+        if len(tensor.raw_data) > _LEAST_SHARED_BYTES and (offset := source.find(tensor.raw_data)) >= 0:
+            onnx.external_data_helper.set_external_data(tensor, name, offset, len(tensor.raw_data))
+            tensor.ClearField("raw_data")
+    return model.SerializeToString()

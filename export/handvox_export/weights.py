@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 from handvox.bundle import Bundle
 from handvox.pipeline.method import Method
+from handvox_export.onnx_graphs import SCALE_ENDING
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS
 
@@ -22,4 +23,6 @@ def read_bundle(bundle: Bundle) -> dict[str, Checkpoint]:
         for key, value in checkpoints[name].weights.items():
             if not key.endswith("num_batches_tracked"):
                 value.copy_(torch.tensor(numpy_helper.to_array(stored[key])))
+                if key + SCALE_ENDING in stored:
+                    value.mul_(torch.tensor(numpy_helper.to_array(stored[key + SCALE_ENDING])))
     return checkpoints

@@ -1,8 +1,8 @@
-"""`handvox train` and `handvox evaluate`."""
+"""`handvox train`, `handvox evaluate` and `handvox fuse`."""
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,7 +13,7 @@ from handvox.errors import BadOptionError, needs_extra
 from handvox.options import Registration
 
 _Data = Annotated[Path | None, typer.Option(help="A data set's top folder. Default: synthetic frames.")]
-_Mano = Annotated[Path | None, typer.Option(help="Your MANO_RIGHT.pkl, for the meshes of HANDS19 and HO-3D.")]
+_Mano = Annotated[Path | None, typer.Option(help="Your MANO_RIGHT.pkl, for HANDS19, HO-3D and YouTube3D.")]
 _SYNTHETIC_FRAMES = 1000
 
 
@@ -23,16 +23,21 @@ def train(
         Path | None, typer.Option(help="The run's folder; a run there is resumed. Default: runs/MODEL.")
     ] = None,
     model: Annotated[
-        Literal["depth", "paper"] | None, typer.Option(help="paper needs a GPU. Default: that of --from, or depth.")
+        Literal["depth", "paper", "color"] | None,
+        typer.Option(help="paper needs a GPU. Default: that of --from, or depth."),
     ] = None,
     recipe: Annotated[
-        Literal["handvox", "paper"], typer.Option(help="paper: section 5's optimizers, losses and 3D augmentation.")
+        Literal["handvox", "paper"], typer.Option(help="paper: the optimizers, losses and augmentation as published.")
     ] = "handvox",
     start: Annotated[str | None, typer.Option("--from", help="Start from this shipped model or bundle.")] = None,
     stage: Annotated[list[str] | None, typer.Option(help="A stage of the model. Repeatable. Default: all.")] = None,
     data: _Data = None,
     split: Annotated[str, typer.Option(help="Of --data.")] = "train",
+    data_share: Annotated[float, typer.Option(min=0.01, max=1, help="Of the samples; the others are rendered.")] = 0.75,
     mano: _Mano = None,
+    crop: Annotated[
+        int | None, typer.Option(min=64, max=320, help="The color model's crop: a multiple of 32 pixels.")
+    ] = None,
     voxels: Annotated[
         Literal["tsdf", "occupancy", "accurate", "directional"] | None,
         typer.Option(help="The paper model's input. Default: tsdf, the projective one."),
@@ -56,8 +61,14 @@ def train(
     if data is None and (mano or split != "train"):
         raise BadOptionError("--mano and --split go with --data")
     dataset = open_dataset(data, split, mano) if data else None
-    plan = Plan(model, minutes * 60, stage, start, recipe == "paper", seed, dataset, voxels, shape_inputs)
-    train_run(out or Path("runs") / (model or "depth"), plan, choose_resources(device, workers, threads))
+    plan = Plan(
+        model, minutes * 60, stage, start, recipe == "paper", seed, dataset, voxels, shape_inputs, data_share, crop
+    )
+    train_run(
+        out or Path("runs") / (model or ("color" if start == "color" else "depth")),
+        plan,
+        choose_resources(device, workers, threads),
+    )
 
 
 def evaluate(
@@ -83,7 +94,7 @@ def evaluate(
     tables: Annotated[
         int | None,
         typer.Option(
-            min=16, metavar="SAMPLES", help="Rerun HandVoxNet++'s tables, training each variant on this many."
+            min=16, metavar="SAMPLES", help="Rerun the model's paper's tables, training each variant on this many."
         ),
     ] = None,
 ) -> None:
@@ -95,8 +106,10 @@ def evaluate(
 
     with needs_extra("train"):
         from handvox_models.datasets import open_dataset
+        from handvox_models.datasets.base import Dataset
         from handvox_models.evaluation import report, scores
-        from handvox_models.evaluation.synthetic import held_out
+        from handvox_models.evaluation.color_tables import color_tables
+        from handvox_models.evaluation.synthetic import held_out, held_out_photos
         from handvox_models.evaluation.tables import paper_tables
 
     if submission and (out is None or frames):
@@ -107,10 +120,25 @@ def evaluate(
     if tables:
         if data or submission:
             raise BadOptionError("--tables uses synthetic frames; on your data, train and evaluate each variant")
-        print(paper_tables(estimator, tables, count, out or Path("runs/tables")))
+        out = out or Path("runs/tables")
+        text = (
+            color_tables(tables, count, out)
+            if estimator.takes_pictures
+            else paper_tables(estimator, tables, count, out)
+        )
+        (out / "tables.md").write_text(text)
+        print(text)
         return
-    sets = [held_out(count, in_the_air=name == "air") for name in ([split] if split else ["air", "scenes"])]
-    sets = [open_dataset(data, split or "test", mano)] if data else sets
+    sets: list[Dataset[Any]] = [
+        held_out(count, in_the_air=name == "air") for name in ([split] if split else ["air", "scenes"])
+    ]
+    sets = (
+        [open_dataset(data, split or "test", mano)]
+        if data
+        else [held_out_photos(count)]
+        if estimator.takes_pictures
+        else sets
+    )
     if submission:
         report.check_submittable(estimator, sets[0])
     watch = partial(track, description="Scoring", console=Console(stderr=True), transient=True)
@@ -121,3 +149,21 @@ def evaluate(
         if submission and sets[0].submit:
             tell(f"Wrote {sets[0].submit([outcome.answer for outcome in columns[0].outcomes.values()], out)}")
         tell(f"The report is in {out}")
+
+
+def fuse(
+    folder: Annotated[
+        Path, typer.Argument(help="A subfolder for each camera: camera.json, depth_NAME.png, color_NAME.jpg.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the clouds and their labels.")],
+    points: Annotated[int, typer.Option(min=32, max=16384, help="In each cloud, at most.")] = 2048,
+    model: Model = DEFAULT_MODEL,
+    backend: BackendName = "auto",
+) -> None:
+    """Merge calibrated RGB-D views into clean, labelled hand clouds that the color model can train on."""
+    from handvox import HandEstimator
+
+    with needs_extra("train"):
+        from handvox_models.fusion.recording import fuse_folder
+
+    fuse_folder(HandEstimator(model, backend), folder, out, points)

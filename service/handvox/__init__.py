@@ -1,4 +1,4 @@
-"""3D hand joints and meshes from depth frames."""
+"""3D hand joints and meshes from depth frames and colour pictures."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from handvox.estimator import HandEstimator
     from handvox.frames.camera import Camera
     from handvox.frames.frame import Frame
+    from handvox.frames.picture import Picture
     from handvox.hand.topology import topology
     from handvox.result import Hand, Result
     from handvox.sources import read_frames
@@ -24,6 +25,7 @@ __all__ = [
     "HandEstimator",
     "HandTracker",
     "HandvoxError",
+    "Picture",
     "Result",
     "read_frames",
     "topology",
@@ -39,6 +41,7 @@ _HOMES = {
     "HandEstimator": "estimator",
     "HandTracker": "tracker",
     "HandvoxError": "errors",
+    "Picture": "frames.picture",
     "Result": "result",
     "read_frames": "sources",
     "topology": "hand.topology",

@@ -57,6 +57,10 @@ class Bundle:
             raise BadBundleError(f"{folder / MANIFEST} has no {min(missing)}; export the model again")
         return cls(folder.resolve().name, folder, manifest)
 
+    @property
+    def takes_pictures(self) -> bool:
+        return bool(self.manifest["method"].get("crop_px"))
+
     def graph_files(self, quantized: bool = False) -> dict[str, str]:
         """Each graph's file; if `quantized`, its 8-bit copy where it has one."""
         names = sorted(self.manifest["files"], key=len)
@@ -72,6 +76,6 @@ class Bundle:
         return data
 
     def reference(self) -> dict[str, Array]:
-        """`depth` in millimetres, `intrinsics` (fx, fy, cx, cy), and the `joints` and any `vertices` of its hand."""
+        """`depth` in millimetres with `intrinsics`, or a `picture`; and its hand's `joints` and any `vertices`."""
         with np.load(io.BytesIO(self.read(REFERENCE))) as arrays:
             return dict(arrays)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 from handvox.errors import BadOptionError
@@ -9,6 +10,7 @@ from handvox.errors import BadOptionError
 Side = Literal["left", "right"]
 Registration = Literal["gcn", "nrga++", "nrga", "dispvox", "none"]
 Axes = Literal["opencv", "openxr", "unity"]
+_CLOUD_POINTS = range(32, 16385)
 
 
 def described(default: Any, description: str) -> Any:
@@ -34,12 +36,19 @@ class Options:
     gestures: bool = described(False, "Add pinch and grab strength, and the palm's normal and velocity.")
     occupancy: bool = described(False, "Add the 64 x 64 x 64 occupancy.")
     axes: Axes = described("opencv", "opencv: y down, z forward. openxr: y up, z back. unity: y up, z forward.")
+    cloud: bool = described(False, "Add a point cloud of the whole hand, labelled by palm and finger.")
+    cloud_points: int = described(1024, f"How many points it has, from {_CLOUD_POINTS.start} to {_CLOUD_POINTS[-1]}.")
 
     def __post_init__(self) -> None:
         if self.side is not None:
             check_choice("side", self.side, Side)
         check_choice("registration", self.registration, Registration)
         check_choice("axes", self.axes, Axes)
+        if not isinstance(self.cloud_points, Integral) or self.cloud_points not in _CLOUD_POINTS:
+            raise BadOptionError(
+                f"cloud_points must be a whole number from {_CLOUD_POINTS.start} to {_CLOUD_POINTS[-1]}, "
+                f"not {self.cloud_points!r:.40}"
+            )
         if self.box is not None:
             box = parse_numbers("box", self.box)
             if len(box) != 4 or not (box[0] < box[2] and box[1] < box[3]):

@@ -1,4 +1,4 @@
-"""Pictures for people: shaded depth, with each hand's mesh and skeleton on it."""
+"""Pictures for people: shaded depth or colour, with each hand's mesh and skeleton on it."""
 
 import io
 
@@ -8,15 +8,16 @@ from PIL import Image, ImageDraw
 from handvox.arrays import Array, Floats, Integers, unit
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
+from handvox.frames.picture import Picture
 from handvox.frames.view import View, stored_values
+from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout, own_layout
 from handvox.hand.openxr import AXIS_SIGNS
 from handvox.options import Axes
 from handvox.result import Hand
 
-_FINGER_COLOURS = ("#ff5252", "#ffd740", "#69f0ae", "#40c4ff", "#e040fb")
 _MESH_COLOURS = {"right": (255, 170, 110), "left": (110, 200, 255)}
-_OVERLAY_WIDTH, _PREVIEW_WIDTH = 960, 848
+_OVERLAY_WIDTH, _PREVIEW_WIDTH, _LARGEST_OVERLAY = 960, 848, 4096
 
 
 def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) -> Image.Image:
@@ -32,10 +33,27 @@ def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) 
     return Image.fromarray(grey)
 
 
+def _shown(frame: Frame, camera: Camera | None, longest_side: int) -> Image.Image:
+    if not isinstance(frame, Picture):
+        return shaded_depth(frame, camera, longest_side)
+    return Image.fromarray(frame.pixels).reduce(-(-max(frame.pixels.shape) // longest_side))
+
+
 def preview_jpeg(frame: Frame, camera: Camera | None) -> bytes:
     file = io.BytesIO()
-    shaded_depth(frame, camera, _PREVIEW_WIDTH).save(file, "JPEG", quality=85)
+    _shown(frame, camera, _PREVIEW_WIDTH).save(file, "JPEG", quality=85)
     return file.getvalue()
+
+
+def _placed(frame: Frame, camera: Camera | None, hand: Hand, points_m: Floats, axes: Axes) -> tuple[Floats, Floats]:
+    """Points of a result as the camera sees them, and their pixels. A picture's hand is placed by its joints."""
+    if not isinstance(frame, Picture):
+        view = View.of(frame, camera)
+        seen_m = view.from_space(points_m * AXIS_SIGNS[axes])
+        return seen_m, view.pixels(seen_m)
+    joints_m, points_m = (each * AXIS_SIGNS[axes] for each in (hand.joints, points_m))
+    per_metre = np.sqrt(hand.pixels.var(0).sum() / joints_m[:, :2].var(0).sum())
+    return points_m + (0, 0, 1), (points_m - joints_m.mean(0))[:, :2] * per_metre + hand.pixels.mean(0)
 
 
 def overlay(
@@ -46,20 +64,20 @@ def overlay(
     layout: Layout | None = None,
     captions: bool = True,
 ) -> Image.Image:
-    view, grey, layout = View.of(frame, camera), shaded_depth(frame, camera), layout or own_layout()
-    zoom = max(1, min(round(_OVERLAY_WIDTH / max(grey.size) + 0.01), 4))
-    picture = grey.resize((grey.width * zoom, grey.height * zoom), Image.Resampling.NEAREST).convert("RGB")
+    plain, layout = _shown(frame, camera, _LARGEST_OVERLAY), layout or own_layout()
+    times = max(1, min(round(_OVERLAY_WIDTH / max(plain.size) + 0.01), 4))
+    picture = plain.resize((plain.width * times, plain.height * times), Image.Resampling.NEAREST).convert("RGB")
+    zoom = picture.width / frame.depth.shape[1]
     for hand in hands:
-        if hand.vertices is not None:
-            meshed = picture.copy()
-            points_m = view.from_space(hand.vertices * AXIS_SIGNS[axes])
-            _draw_mesh(
-                ImageDraw.Draw(meshed),
-                layout.faces,
-                points_m,
-                (view.pixels(points_m) + 0.5) * zoom,
-                _MESH_COLOURS[hand.side],
-            )
+        if hand.cloud:
+            points_m, pixels = _placed(frame, camera, hand, hand.cloud.points, axes)
+            for index in np.argsort(-points_m[:, 2]):
+                ImageDraw.Draw(picture).circle(
+                    tuple((pixels[index] + 0.5) * zoom), 1.5, PART_COLOURS[hand.cloud.parts[index]]
+                )
+        elif hand.vertices is not None:
+            meshed, (points_m, pixels) = picture.copy(), _placed(frame, camera, hand, hand.vertices, axes)
+            _draw_mesh(ImageDraw.Draw(meshed), layout.faces, points_m, (pixels + 0.5) * zoom, _MESH_COLOURS[hand.side])
             picture = Image.blend(picture, meshed, 0.6)
     for hand in hands:
         _draw_skeleton(ImageDraw.Draw(picture), layout.joint_parents, (hand.pixels + 0.5) * zoom)
@@ -84,6 +102,6 @@ def _draw_mesh(
 def _draw_skeleton(draw: ImageDraw.ImageDraw, parents: tuple[int, ...], pixels: Floats) -> None:
     points = [(x, y) for x, y in pixels.tolist()]
     for joint, parent in enumerate(parents[1:], 1):
-        colour = _FINGER_COLOURS[(joint - 1) * 5 // (len(parents) - 1)]
+        colour = PART_COLOURS[1 + (joint - 1) * 5 // (len(parents) - 1)]
         draw.line([points[joint if parent < 0 else parent], points[joint]], colour, 2)
         draw.circle(points[joint], 3, colour, "black")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from handvox.arrays import Array, Floats
+from handvox.arrays import Array, Floats, Integers
 from handvox.errors import HandvoxError
 from handvox.options import Side
 
@@ -37,6 +37,12 @@ class Occupancy:
 
 
 @dataclass(frozen=True, eq=False)
+class Cloud:
+    points: Floats = array_field(-1, 3)  # spread over all of the skin, the hidden side too
+    parts: Integers = array_field(-1, dtype="<i4")  # 0 is the palm, and 1 to 5 the thumb to the little finger
+
+
+@dataclass(frozen=True, eq=False)
 class Hand:
     side: Side
     score: float  # the chance that this is a hand
@@ -48,6 +54,7 @@ class Hand:
     openxr: OpenXRHand | None = None
     gestures: Gestures | None = None
     occupancy: Occupancy | None = None
+    cloud: Cloud | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Refusal:
 class Result:
     source: str | None = None  # the file that the frame came from
     model: str
-    space: Literal["camera", "world"]
+    space: Literal["camera", "world", "wrist"]
     frame: int | None = None  # in a stream: the frame's number, from 0
     timestamp: float | None = None  # the frame's own, in seconds
     skipped: int | None = None  # in a served stream: frames passed over since the last result

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from handvox.frames.view import View
 from handvox.hand.layout import Layout
 from handvox.hand.model import PosedHand
 
+_Frame = TypeVar("_Frame")  # an Example of depth, or a Photo
 _SMALLEST_HAND_M, _LARGEST_HAND_M, _FARTHEST_M = 0.03, 0.5, 10
 
 
@@ -55,24 +56,26 @@ class Answer:
     name: str
     joints_m: Floats | None = None
     vertices_m: Floats | None = None
+    pixels: Floats | None = None  # in a picture
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(Generic[_Frame]):
     title: str
     split: str
     layout: Layout  # without faces if the set has no meshes
     count: int
-    read: Callable[[int], Example]
+    read: Callable[[int], _Frame]
     own_convention: bool = False  # its joints sit where handvox's hand model has them
     labelled: bool = True
+    pictures: bool = False
     submit: Callable[[Sequence[Answer], Path], Path] | None = field(default=None, repr=False)  # writes into a folder
 
     def __post_init__(self) -> None:
         if not self.count:
             raise BadDataError(f"the {self.split} split of this {self.title} folder has no frames")
 
-    def spaced(self, most: int | None = None) -> Iterator[Example]:
+    def spaced(self, most: int | None = None) -> Iterator[_Frame]:
         """All frames, or this many at even steps."""
         wanted = min(most or self.count, self.count)
         return (self.read(step * self.count // wanted) for step in range(wanted))

@@ -13,11 +13,13 @@ from handvox.errors import BadDataError, BadOptionError
 from handvox.frames.decode import decode_npy
 from handvox.frames.view import View
 from handvox.hand.layout import Layout, own_layout
+from handvox.hand.skeleton import JOINT_COUNT
 from handvox.options import Side, check_choice
 from handvox.sources import read_frames
 from handvox_models.datasets.base import Dataset, Example, Truth, reading
 from handvox_models.datasets.layouts import own_skeleton, skeleton, typical
 from handvox_models.datasets.mano import Mano
+from handvox_models.datasets.pictures import Photo, PicturedHand, read_picture
 
 LABELS, SKELETON = "labels.jsonl", "skeleton.json"
 _TITLE = "handvox"
@@ -102,9 +104,32 @@ def _declared(path: Path) -> tuple[Layout, Integers | None]:
         return skeleton(parents, upright), faces
 
 
-def own_folder(root: Path, split: str, _: Mano | None) -> Dataset:
+def _pictures(labels: Labels, split: str) -> Dataset[Photo]:
+    def hand(given: Any) -> PicturedHand:
+        check_choice("side", given["side"], Side)
+        truth = Truth(labels.points(given["joints"], "joints", JOINT_COUNT), given["side"] == "right")
+        pixels = np.array(given["pixels"], float)
+        if pixels.shape != (JOINT_COUNT, 2) or not np.isfinite(pixels).all() or np.ptp(pixels, axis=0).max() < 4:
+            raise BadDataError(f"pixels must be {JOINT_COUNT} finite pairs of column and row, in pixels")
+        return PicturedHand(
+            truth, pixels, labels.points(given["cloud"]["points"], "cloud", None) if "cloud" in given else None
+        )
+
+    def read(index: int) -> Photo:
+        with reading(labels.place(index)):
+            line = labels.line(index)
+            return Photo(line["source"], read_picture(labels.file(line["source"])), list(map(hand, line["hands"])))
+
+    return Dataset(_TITLE, split, own_skeleton(), len(labels), read, pictures=True)
+
+
+def own_folder(root: Path, split: str, _: Mano | None) -> Dataset[Any]:
     folder, split = split_folder(root, split)
-    labels, declared = Labels(folder), next(filter(Path.is_file, (folder / SKELETON, root / SKELETON)), None)
+    labels = Labels(folder)
+    with reading(folder / LABELS):
+        if len(labels) and labels.line(0).get("space") == "wrist":
+            return _pictures(labels, split)
+    declared = next(filter(Path.is_file, (folder / SKELETON, root / SKELETON)), None)
     layout, faces = _declared(declared) if declared else (own_skeleton(), None)
     mesh = own_layout().faces if faces is None and layout.has_own_joints else faces
 

@@ -40,7 +40,7 @@ def _truth(labels: NamedRows, index: int) -> Truth:
         return Truth(values.reshape(21, 3)[ORDER] / 1000, True)
 
 
-def _challenge(title: str, images: Path, boxes: NamedRows, *, sized: bool) -> Dataset:
+def _challenge(title: str, images: Path, boxes: NamedRows, *, sized: bool) -> Dataset[Example]:
     def read(index: int) -> Example:
         name, values = boxes[index]
         return _example(images, name, [], values.reshape(2, 2).cumsum(0) if sized else values.reshape(2, 2))
@@ -48,7 +48,7 @@ def _challenge(title: str, images: Path, boxes: NamedRows, *, sized: bool) -> Da
     return Dataset(title, "challenge", own_skeleton(), len(boxes), read, labelled=False, submit=_SUBMIT)
 
 
-def hands17(root: Path, split: str, _: Mano | None) -> Dataset:
+def hands17(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
     title = "HANDS17"
     if choose_split(title, split, ("train", "challenge")) == "challenge":
         boxes = NamedRows(needed(root / "frame/BoundingBox.txt", title), (4,))  # left, top, width, height
@@ -69,7 +69,7 @@ def _with_mesh(truth: Truth, mano: Mano, values: Floats) -> Truth:
     return replace(truth, vertices_m=vertices @ matrix.T + shift_m)
 
 
-def hands19(root: Path, split: str, mano: Mano | None) -> Dataset:
+def hands19(root: Path, split: str, mano: Mano | None) -> Dataset[Example]:
     """The paper trains on 90% of the labelled frames and tests on the rest. Here those are the last tenth."""
     title, root = "HANDS19", root / "Task1" if (root / "Task1").is_dir() else root
     if choose_split(title, split, ("train", "test", "challenge")) == "challenge":

@@ -19,7 +19,7 @@ SIGNS = np.array([1.0, -1.0, -1.0])  # its y is up, and it looks along -z
 _TITLE = "HO-3D"
 
 
-def ho3d(root: Path, split: str, mano: Mano | None) -> Dataset:
+def ho3d(root: Path, split: str, mano: Mano | None) -> Dataset[Example]:
     split = choose_split(_TITLE, split, ("train", "challenge"))
     part = "train" if split == "train" else "evaluation"
     folder, listed = needed(root / part, _TITLE), needed(root / f"{part}.txt", _TITLE)

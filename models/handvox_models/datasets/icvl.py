@@ -30,7 +30,7 @@ def _curl(joints_m: Floats) -> float:
     return float(np.cross(middle - root, tip - middle).sum(0) @ (root[0] - root[-1]))
 
 
-def icvl(root: Path, split: str, _: Mano | None) -> Dataset:
+def icvl(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
     """Listed frames that have no file are left out. The set does not say its side, so that is read from its labels."""
     part, lists = _LISTS[choose_split(_TITLE, split, tuple(_LISTS))]
     images = needed(root / part / "Depth", _TITLE)

@@ -16,6 +16,7 @@ from handvox_models.datasets.pickles import load_pickle
 
 # For each of handvox's joints, its place in MANO's order: 16 joints, then the five tips.
 FROM_MANO = np.array([0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20])
+TIP_VERTICES = np.array([745, 333, 444, 555, 672])  # from the thumb to the little finger
 _KEYS = ("v_template", "shapedirs", "posedirs", "J_regressor", "weights", "hands_components", "hands_mean")
 
 

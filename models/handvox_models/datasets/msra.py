@@ -33,7 +33,7 @@ def _depth(data: bytes) -> tuple[Floats, Floats]:
     return values, np.array([[left, top], [right - 1, bottom - 1]], float)
 
 
-def msra(root: Path, split: str, _: Mano | None) -> Dataset:
+def msra(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
     """`test-P3` is that person, and `train-P3` all the others. Plain `train` and `test` leave out P0."""
     splits = [part + ending for part in ("train", "test") for ending in ("", *(f"-{person}" for person in _PEOPLE))]
     part, _dash, left_out = choose_split(_TITLE, split, splits).partition("-")

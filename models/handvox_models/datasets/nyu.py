@@ -25,7 +25,7 @@ for _finger in ("index", "middle", "ring", "pinky"):
     _PARENTS |= {f"{_finger}_middle": "palm", f"{_finger}_tip": f"{_finger}_middle"}
 
 
-def nyu(root: Path, split: str, _: Mano | None) -> Dataset:
+def nyu(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
     folder = root / choose_split(_TITLE, split, ("train", "test"))
     path = needed(folder / "joint_data.mat", _TITLE)
     with reading(path):

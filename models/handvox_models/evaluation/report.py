@@ -15,6 +15,8 @@ from handvox.errors import BadOptionError, needs_extra
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
+from handvox.frames.picture import Picture
+from handvox.options import Side
 from handvox.pictures import overlay
 from handvox.pipeline.steps import run
 from handvox.result import Hand
@@ -99,33 +101,36 @@ def _worst_frames(estimator: HandEstimator, scores: Scores) -> Image.Image:
 
 def _tile(estimator: HandEstimator, scores: Scores, index: int) -> Image.Image:
     example = scores.data.read(index)
-    outcome, depth, truth_m = (
-        run(estimator.backend, scores.examiner.measure(example)),
-        example.depth,
-        example.hands[0].joints_m,
-    )
-    camera = Camera(
-        **vars(depth.pinhole), depth_unit=depth.unit_m, max_depth=min(depth.limit * depth.unit_m, 99), cropped=True
-    )
+    outcome, truth = run(estimator.backend, scores.examiner.measure(example)), example.hands[0]
+    answer, wrong_side = outcome.answer, outcome.figures.get("side_%") == 0
+    if scores.data.pictures:
+        frame: Frame = Picture(example.pixels)
+        labelled, pixels, reach = truth.pixels, answer.pixels, np.ptp(truth.pixels, axis=0).max() * 0.8
+    else:
+        depth, pinhole = example.depth, example.depth.pinhole
+        camera = Camera(
+            **vars(pinhole), depth_unit=depth.unit_m, max_depth=min(depth.limit * depth.unit_m, 99), cropped=True
+        )
+        frame, labelled = Frame(depth.values, camera=camera), pinhole.project(truth.joints_m)
+        pixels = None if answer.joints_m is None else pinhole.project(answer.joints_m)
+        reach = _AROUND_M * pinhole.fx / truth.joints_m[:, 2].mean()
     hands, text = [], "missed"
-    if (joints_m := outcome.answer.joints_m) is not None:
-        is_right = example.hands[0].is_right == (outcome.figures.get("side_%", 100) > 0)
-        side, pixels = "right" if is_right else "left", depth.pinhole.project(joints_m)
-        hands = [Hand(side, 1, joints_m, pixels, np.ones(len(joints_m)), vertices=outcome.answer.vertices_m)]  # type: ignore[arg-type]
-        text = f"{outcome.figures['joints_mm']:.0f} mm" + ", wrong side" * (is_right != example.hands[0].is_right)
-    picture = overlay(Frame(depth.values), camera, hands, layout=estimator.method.layout, captions=False)
-    zoom, centre_m = picture.width / depth.values.shape[1], truth_m.mean(0)
-    reach = _AROUND_M * depth.pinhole.fx / centre_m[2] * zoom
-    left, top = (depth.pinhole.project(centre_m) + 0.5) * zoom - reach
-    tile = picture.crop((left, top, left + 2 * reach, top + 2 * reach)).resize((_TILE, _TILE))
+    if answer.joints_m is not None and pixels is not None:
+        side: Side = "right" if truth.is_right != wrong_side else "left"
+        hands = [Hand(side, 1, answer.joints_m, pixels, np.ones(len(pixels)), vertices=answer.vertices_m)]
+        text = f"{outcome.figures['joints_mm']:.0f} mm" + ", wrong side" * wrong_side
+    picture = overlay(frame, None, hands, layout=estimator.method.layout, captions=False)
+    corner = labelled.mean(0) + 0.5 - reach
+    box = np.r_[corner, corner + 2 * reach] * picture.width / frame.depth.shape[1]
+    tile = picture.crop(tuple(box)).resize((_TILE, _TILE))
     draw = ImageDraw.Draw(tile)
-    for x, y in ((depth.pinhole.project(truth_m) + 0.5) * zoom - (left, top)) * _TILE / (2 * reach):
+    for x, y in (labelled + 0.5 - corner) * _TILE / (2 * reach):
         draw.circle((x, y), 3, outline="white")
     draw.text((5, 3), f"{example.name[-24:]}: {text}", "white", font_size=15, stroke_width=2, stroke_fill="black")
     return tile
 
 
-def check_submittable(estimator: HandEstimator, data: Dataset) -> None:
+def check_submittable(estimator: HandEstimator, data: Dataset[Any]) -> None:
     if data.submit is None:
         raise BadOptionError(f"{data.title} frames belong to no challenge; leave out --submission")
     if estimator.method.layout.joint_names != data.layout.joint_names:

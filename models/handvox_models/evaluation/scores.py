@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from handvox.options import Options, Registration
 from handvox.pipeline.steps import run
 from handvox_models.datasets.base import Dataset
 from handvox_models.evaluation.measure import Centre, Examiner, Outcome, shared_joints
+from handvox_models.evaluation.pictures import PictureExaminer
 
 THRESHOLDS_MM = np.arange(51.0)
 Watch = Callable[[range], Iterable[int]]
@@ -22,8 +24,8 @@ Watch = Callable[[range], Iterable[int]]
 class Scores:
     """Errors are over the hands found, those of the wrong side included. In the PCK, a miss fails every joint."""
 
-    data: Dataset
-    examiner: Examiner
+    data: Dataset[Any]
+    examiner: Examiner | PictureExaminer
     outcomes: dict[int, Outcome]  # by the frame's index
 
     @property
@@ -65,7 +67,7 @@ class Scores:
 
 def evaluate(
     estimator: HandEstimator,
-    data: Dataset,
+    data: Dataset[Any],
     centre: Centre = "detector",
     registration: Registration = "gcn",
     most: int | None = None,
@@ -77,7 +79,11 @@ def evaluate(
     if centre == "truth" and not data.labelled:
         raise BadOptionError(f"the {data.split} split has no labels; use --centre box or detector")
     shared_joints(estimator.method.layout, data.layout)
-    examiner, outcomes = Examiner(estimator.method, data.layout, centre, registration), {}
+    if data.pictures != estimator.takes_pictures:
+        kinds = ("pictures", "color") if data.pictures else ("depth frames", "depth")
+        raise BadOptionError("the data set holds {}; give --model {}".format(*kinds))
+    method, outcomes = estimator.method, {}
+    examiner = PictureExaminer(method, centre) if data.pictures else Examiner(method, data.layout, centre, registration)
     count = min(most or data.count, data.count)
     for step in watch(range(count)):
         index = step * data.count // count

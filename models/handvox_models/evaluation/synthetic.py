@@ -2,18 +2,23 @@
 
 import numpy as np
 
+from handvox.color.crop import square
 from handvox.estimator import HandEstimator
 from handvox.hand.layout import own_layout
 from handvox_models.datasets.base import Dataset, Example, Truth
+from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.evaluation.scores import evaluate
+from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, capture
+from handvox_models.synthesis.photos import hand_render, photograph
 from handvox_models.synthesis.scenes import random_scene
 from handvox_models.synthesis.sensors import random_sensor
 
+_PHOTO_SIDE = 192
 _TEST_SEED = (2**31, 1, 0, 0)  # with two more parts; training's seeds have four in all
 
 
-def held_out(count: int, *, in_the_air: bool = True) -> Dataset:
+def held_out(count: int, *, in_the_air: bool = True) -> Dataset[Example]:
     """Every camera and view of the generator, with enough of the first hand in sight to train on.
 
     All scenes come through all sensors. Hands in the air come through all but coarse stereo, which erases fingers.
@@ -31,8 +36,24 @@ def held_out(count: int, *, in_the_air: bool = True) -> Dataset:
     return Dataset("synthetic", "air" if in_the_air else "scenes", own_layout(), count, read, own_convention=True)
 
 
+def held_out_photos(count: int, seed: int = 0) -> Dataset[Photo]:
+    """Pictures as a user might crop them: upright, with the hand across 45% to 85% of each."""
+
+    def read(index: int) -> Photo:
+        rng = np.random.default_rng([*_TEST_SEED, 2 + seed, index])
+        made = hand_render(rng, random_background(rng))
+        hand = pictured(made.hands[0], made.pinhole)
+        low, high = hand.pixels.min(0), hand.pixels.max(0)
+        cube = square(np.append((low + high) / 2, 0), max(*(high - low), 45) / rng.uniform(0.45, 0.85))
+        pixels = (cube.from_camera(hand.joints)[:, :2] + 1) * _PHOTO_SIDE / 2 - 0.5
+        picture = photograph(rng, made, random_background(rng), cube, _PHOTO_SIDE)
+        return Photo(f"{index:04}", picture, [PicturedHand(hand.truth, pixels)])
+
+    return Dataset("synthetic", "pictures", own_layout(), count, read, pictures=True)
+
+
 def score(estimator: HandEstimator, count: int) -> dict[str, float]:
     """For a manifest: hands in the air, with no hint given. A model with another skeleton has none."""
     if not count or not estimator.method.layout.has_own_joints:
         return {"frames": 0}
-    return evaluate(estimator, held_out(count)).summary()
+    return evaluate(estimator, held_out_photos(count) if estimator.takes_pictures else held_out(count)).summary()

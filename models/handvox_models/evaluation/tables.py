@@ -1,7 +1,7 @@
 """The counterparts of HandVoxNet++'s Tables 2 to 6, from short and equal runs of the `depth` model's networks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,11 +10,9 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from handvox.arrays import Floats
 from handvox.backends.base import Buffers, Run
-from handvox.cli.console import tell
 from handvox.errors import BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.pinhole import DepthImage
@@ -29,13 +27,11 @@ from handvox.voxels.kinds import VOXELIZERS, VoxelKind
 from handvox.voxels.occupancy import hand_occupancy
 from handvox_models.datasets.base import Truth
 from handvox_models.evaluation.measure import mean_mm, voxel_figures
+from handvox_models.evaluation.short_runs import markdown, short_run
 from handvox_models.evaluation.synthetic import held_out
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.loop import train_stage
 from handvox_models.training.models import DEPTH
-from handvox_models.training.run import choose_resources
-from handvox_models.training.samples import Feed
 
 _T = TypeVar("_T")
 _KINDS: dict[VoxelKind, str] = {
@@ -64,16 +60,11 @@ class _Case:
         return mean_mm(self.seen.pose.cube.to_camera(vertices), self.truth.vertices_m)
 
 
-def _markdown(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = (f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-    return "\n".join([f"### {title}", "", *lines, ""])
-
-
 class _Study:
     def __init__(self, estimator: HandEstimator, samples: int, frames: int, folder: Path) -> None:
         self._estimator, self._samples, self._folder = estimator, samples, folder
         self._shipped: dict[str, Checkpoint] = load_torch_part("read_bundle")(estimator.bundle)
-        self._resources, self._direct = choose_resources("auto", None, None), replace(estimator.method, fit=False)
+        self._direct = replace(estimator.method, fit=False)
         self._cases = [self._case(example.depth, example.hands[0]) for example in held_out(frames).spaced()]
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
@@ -86,16 +77,9 @@ class _Study:
         return _Case(depth, truth, seen, buffers)
 
     def _trained(self, title: str, name: str, method: Method, **config: Any) -> TorchBackend:
-        """A stage from random weights. A finished run in the folder is used again."""
-        path, stage = self._folder / f"{title}-{self._samples}" / f"{name}.pt", DEPTH.stages[name]
-        torch.manual_seed(0)
-        state = Checkpoint.load(path) if path.exists() else DEPTH.untrained(name, method, stage.config | config)
-        if state.samples < self._samples:
-            tell(f"Training {title} on {self._samples:,} samples")
-            stage = replace(stage, batch_size=16, gpu_batch_factor=1)
-            stage = DEPTH.bound(stage, Feed(method, first_looks=False), self._shipped, self._resources.device)
-            train_stage(stage, state, path, lambda at: at.samples / self._samples, self._resources, 0, lambda *_: None)
-        return TorchBackend(DEPTH.graphs(method, [name]), DEPTH.networks({name: Checkpoint.load(path)}))
+        stage, path = DEPTH.stages[name], self._folder / f"{title}-{self._samples}" / f"{name}.pt"
+        start = partial(DEPTH.untrained, name, method, stage.config | config)
+        return short_run(DEPTH, stage, start, self._shipped, self._samples, path)
 
     def _timed(self, name: str, work: Callable[[], _T]) -> _T:
         started, result = perf_counter(), work()
@@ -117,7 +101,7 @@ class _Study:
                 entropies.append(voxel_figures(logits, inside)["voxel_entropy"])
                 errors_mm.append(case.error_mm(shaped["surface"]))
             rows.append([title, f"{np.mean(entropies):.4f}", f"{np.mean(errors_mm):.2f}"])
-        return _markdown("Table 2: inputs of the shape networks", ["Input", "Voxel error", "Vertex error, mm"], rows)
+        return markdown("Table 2: inputs of the shape networks", ["Input", "Voxel error", "Vertex error, mm"], rows)
 
     def registrations(self) -> str:
         """The short run's graph network registers its own surface; the model's own occupancy is every one's target."""
@@ -143,7 +127,7 @@ class _Study:
             "From the fitted hand, mm",
             "Reduction",
         ]
-        return _markdown("Tables 3 and 4: registrations", headings, rows)
+        return markdown("Tables 3 and 4: registrations", headings, rows)
 
     def input_kinds(self) -> str:
         rows = []
@@ -155,7 +139,7 @@ class _Study:
                 errors_mm.append(mean_mm(seen.pose.joints_m, case.truth.joints_m))
                 self._timed(title, partial(VOXELIZERS[kind], case.depth, seen.pose.cube))
             rows.append([title, f"{np.mean(errors_mm):.2f}"])
-        return _markdown("Table 5: inputs of the pose network", ["Input", "Joint error, mm"], rows)
+        return markdown("Table 5: inputs of the pose network", ["Input", "Joint error, mm"], rows)
 
     def times(self) -> str:
         for case in self._cases:
@@ -166,7 +150,7 @@ class _Study:
                 )
         order = [*_KINDS.values(), "pose network", "shape network", "occupancy network", *_REGISTRATIONS[1:]]
         rows = ([name, f"{median(self._seconds[name]) * 1000:.2f}"] for name in order)
-        return _markdown("Table 6: times", ["Step", "Median, ms"], rows)
+        return markdown("Table 6: times", ["Step", "Median, ms"], rows)
 
 
 def _reduction(mm: float, before_mm: float) -> list[str]:
@@ -174,11 +158,9 @@ def _reduction(mm: float, before_mm: float) -> list[str]:
 
 
 def paper_tables(estimator: HandEstimator, samples: int, frames: int, folder: Path) -> str:
-    """As Markdown, which is also written into the folder."""
+    """As Markdown. The runs are kept in the folder."""
     manifest: Mapping[str, Any] = estimator.bundle.manifest
     if manifest["kind"] != "depth" or not estimator.method.fit or "dispvox" not in manifest["graphs"]:
         raise BadOptionError("--tables needs a depth model with handvox's own mesh and a DispVoxNet")
     study = _Study(estimator, samples, frames, folder)
-    text = "\n".join([study.shape_inputs(), study.registrations(), study.input_kinds(), study.times()])
-    (folder / "tables.md").write_text(text)
-    return text
+    return "\n".join([study.shape_inputs(), study.registrations(), study.input_kinds(), study.times()])

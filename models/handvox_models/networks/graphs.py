@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from handvox.color.cloud import POINTS_A_RUN
 from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS
 from handvox.pipeline.shrink import HEIGHT, WIDTH
 from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID
+from handvox_models.networks.color.net import CODE, ColorNet
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.shape import CONTEXT_CHANNELS, SPANS, occupancy_grid
@@ -88,4 +90,18 @@ def paper_graphs(method: Method) -> dict[str, Graph]:
         "occupancy": Graph("occupancy", posed, ("occupancy",)),
         "register": Graph("register", shaped, ("vertices",), lambda net, *x: (net(*x)[-1],)),
         "dispvox": _dispvox_graph(method),
+    }
+
+
+def _color_pose(network: ColorNet, picture: Tensor, aligned: Tensor) -> tuple[Tensor, ...]:
+    pose, code = network(picture, aligned)
+    return (*pose[: len(POSE_OUTPUTS)], code)
+
+
+def color_graphs(method: Method) -> dict[str, Graph]:
+    side = method.crop_px or 0
+    folded = {"code": (CODE,), "joints": method.layout.joints_m.shape, "template": (POINTS_A_RUN, 3)}
+    return {
+        "pose": Graph("pose", {"picture": (3, side, side), "aligned": ()}, (*POSE_OUTPUTS, "code"), _color_pose),
+        "cloud": Graph("pose", folded, ("cloud",), lambda net, *x: (net.cloud_decoder(*x),)),
     }

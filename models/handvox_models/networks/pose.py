@@ -40,16 +40,34 @@ def hand_outputs(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return values[:, 2:8].reshape(-1, 2, 3), values[:, 8:], values[:, :2]
 
 
+def cell_grid(side: int) -> Tensor:
+    """(6, 1, cells): each cell's centre, and the units of its offsets."""
+    y, x = torch.meshgrid(cell_centres(side), cell_centres(side), indexing="ij")
+    return torch.stack([x, y, 0 * x, *(0 * x + unit for unit in _OFFSET_UNITS)]).view(6, 1, -1)
+
+
+def voted_pose(maps: Tensor, cells: Tensor, hand: Tensor) -> PoseOutput:
+    """From each cell's logit, 3D offset and log error for each joint (N, 5 J, H, W), and `hand_head`'s values."""
+    maps = torch.unflatten(maps.contiguous().float().flatten(2), 1, (5, -1))
+    heatmaps, votes = maps[:, 0].softmax(-1), maps[:, 1:4] * cells[3:] + cells[:3]
+    return PoseOutput(
+        (heatmaps[:, None] * votes).sum(-1).transpose(1, 2),
+        (heatmaps.detach() * maps[:, 4]).sum(-1) - 2.5,
+        *hand_outputs(hand),
+        maps[:, 0].log_softmax(-1),
+        votes,
+    )
+
+
 class PoseNet(nn.Module):
     """A U-Net. Each cell of a joint's 22 x 22 heatmap carries a 3D vote, and the soft-argmax averages the votes."""
 
     cells: Tensor
-    units: Tensor
 
     def __init__(self, method: Method, widths: list[int], blocks: list[int], summary: int) -> None:
         super().__init__()
         stem, fine, middle, coarse = widths
-        self.joint_count = len(method.layout.joint_names)
+        joint_count = len(method.layout.joint_names)
         if method.voxels == "columns":
             self.features: nn.Module = ColumnFeatures()
             self.stem = conv(COLUMN_FEATURES + 1, stem, 4, 2)
@@ -68,11 +86,9 @@ class PoseNet(nn.Module):
         )
         self.spread = nn.Linear(summary, coarse)
         self.up_middle, self.up_fine = Up(coarse, middle, Residual(middle)), Up(middle, fine, Residual(fine))
-        self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * self.joint_count, 1))
+        self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * joint_count, 1))
         self.hand_head = hand_head(summary + middle, summary)
-        y, x = torch.meshgrid(cell_centres(CELLS), cell_centres(CELLS), indexing="ij")
-        self.register_buffer("cells", torch.stack([x, y, 0 * x]).view(3, 1, -1), persistent=False)
-        self.register_buffer("units", torch.tensor(_OFFSET_UNITS).view(3, 1, 1), persistent=False)
+        self.register_buffer("cells", cell_grid(CELLS), persistent=False)
 
     def forward(self, voxels: Tensor, aligned: Tensor) -> PoseOutput:
         """`aligned` (N,) is 1 where the cube was placed on an earlier pose: upright, and mirrored for a left hand."""
@@ -83,15 +99,5 @@ class PoseNet(nn.Module):
         coarse = self.coarse(middle)
         summary = self.summarize(coarse)
         middle = self.up_middle(coarse + self.spread(summary)[..., None, None], middle)
-        maps = self.cell_head(self.up_fine(middle, fine)).contiguous().float()
         hand = self.hand_head(torch.cat([summary, middle.mean((2, 3))], 1)).float()
-
-        maps = maps.view(-1, 5, self.joint_count, CELLS**2)
-        heatmaps, votes = maps[:, 0].softmax(-1), maps[:, 1:4] * self.units + self.cells
-        return PoseOutput(
-            (heatmaps[:, None] * votes).sum(-1).transpose(1, 2),
-            (heatmaps.detach() * maps[:, 4]).sum(-1) - 2.5,
-            *hand_outputs(hand),
-            maps[:, 0].log_softmax(-1),
-            votes,
-        )
+        return voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand)

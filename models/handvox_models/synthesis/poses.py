@@ -204,7 +204,7 @@ def _thumb_gap() -> Floats:
     edge = (joints[2] + joints[3]) / 4 + joints[5] / 2
     nearness = np.exp(-np.square(rest.vertices - edge).sum(1) / (2 * 0.024**2))
     moves: Floats = (free * nearness)[:, None] * unit((joints[0] + joints[1]) / 2 - edge)
-    return moves / np.linalg.norm(moves, axis=1).max()
+    return moves / float(np.linalg.norm(moves, axis=1).max())
 
 
 def random_flesh(rng: Generator) -> Floats:

@@ -1,6 +1,7 @@
 """A z-buffer rasterizer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,10 +14,22 @@ _NEAR_M = 0.04
 
 def rasterize(meshes: Iterable[Mesh], pinhole: Pinhole, width: int, height: int) -> tuple[Floats, Array]:
     """Exact depth (H, W) in float32 metres, 0 where nothing is seen, and the label of each pixel's mesh."""
-    inverse_z, labels = np.zeros((height, width), np.float32), np.zeros((height, width), np.uint8)
+    return _rasterize(((mesh, mesh.label) for mesh in meshes), 0, pinhole, np.zeros((height, width), np.uint8))
+
+
+def rasterize_faces(meshes: Sequence[Mesh], pinhole: Pinhole, width: int, height: int) -> tuple[Floats, Array]:
+    """The same depth, and each pixel's triangle, counted through all the meshes."""
+    firsts = accumulate((len(mesh.faces) for mesh in meshes), initial=0)
+    return _rasterize(zip(meshes, firsts, strict=False), 1, pinhole, np.zeros((height, width), np.int32))
+
+
+def _rasterize(
+    meshes: Iterable[tuple[Mesh, int]], per_face: int, pinhole: Pinhole, labels: Array
+) -> tuple[Floats, Array]:
+    inverse_z = np.zeros(labels.shape, np.float32)
     intrinsics = (float(pinhole.fx), float(pinhole.fy), float(pinhole.cx), float(pinhole.cy))
-    for mesh in meshes:
-        _draw(mesh.vertices_m, mesh.faces, mesh.mirrored, mesh.label, intrinsics, inverse_z, labels)
+    for mesh, label in meshes:
+        _draw(mesh.vertices_m, mesh.faces, mesh.mirrored, label, per_face, intrinsics, inverse_z, labels)
     return np.divide(1, inverse_z, out=inverse_z, where=inverse_z > 0), labels
 
 
@@ -26,6 +39,7 @@ def _draw(
     faces: Integers,
     mirrored: bool,
     label: int,
+    per_face: int,
     intrinsics: tuple[float, float, float, float],
     inverse_z: Floats,
     labels: Array,
@@ -74,4 +88,4 @@ def _draw(
                 for column in range(int(first), int(last) + 1):
                     value = offset + slope * column
                     if inverse_z[row, column] < value < 1 / _NEAR_M:
-                        inverse_z[row, column], labels[row, column] = value, label
+                        inverse_z[row, column], labels[row, column] = value, label + f * per_face

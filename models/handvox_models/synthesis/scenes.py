@@ -39,8 +39,11 @@ class Scene:
         return replace(self, pinhole=pinhole, hands=hands, meshes=meshes)
 
 
-def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False) -> Scene:
-    """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing."""
+def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False, holding: float = 0.13) -> Scene:
+    """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing.
+
+    `holding` is the share of hands, of those not at a table, that hold something.
+    """
     width, height, shortest, longest = _CAMERAS[rng.integers(len(_CAMERAS))]
     focal = rng.uniform(shortest, longest)
     pinhole = Pinhole(focal, focal, rng.normal(width / 2, width / 80), rng.normal(height / 2, height / 80))
@@ -61,7 +64,7 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
         down = unit(unit(centre_m) + np.tan(rng.uniform(0, 1.2)) * unit(rng.normal((0, 1, 0), (0.6, 0.6, 0))))
         things = _lay_table(rng, person, centre_m, -down, hands)
     elif hands:
-        things = _surround_hand(rng, person, centre_m, down, in_the_air)
+        things = _surround_hand(rng, person, centre_m, down, in_the_air, holding)
     else:
         things = _fill_without_hand(rng, person, centre_m, down)
     if rng.random() < 0.8:
@@ -80,7 +83,9 @@ def _palm_axes(rng: Generator, ray: Floats, view: str) -> Floats:
     return axes_from(rng.normal(size=3), rng.normal(size=3))
 
 
-def _surround_hand(rng: Generator, person: Person, centre_m: Floats, down: Floats, in_the_air: bool) -> list[Mesh]:
+def _surround_hand(
+    rng: Generator, person: Person, centre_m: Floats, down: Floats, in_the_air: bool, holding: float
+) -> list[Mesh]:
     """Add a right hand and the rest of its person; return what it holds and what it rests on."""
     ray = unit(centre_m)
     view = ("facing", "first person", "flat on", "any")[int(np.searchsorted((0.34, 0.47, 0.67), rng.random()))]
@@ -89,7 +94,7 @@ def _surround_hand(rng: Generator, person: Person, centre_m: Floats, down: Float
         palm_axes = _palm_axes(rng, ray, "any")
 
     things = []
-    if rng.random() < 0.13 and not in_the_air:
+    if rng.random() < holding and not in_the_air:
         radius_m, axis = rng.uniform(0.012, 0.045), unit(rng.normal((1, 0.25, 0), 0.2))
         held_m = np.array([0, rng.uniform(0.075, 0.115), radius_m + rng.uniform(0.018, 0.035)])
         elbow_m = person.add_hand(grasp_angles(rng, held_m, axis, radius_m), palm_axes, centre_m)

@@ -92,11 +92,11 @@ def rendered_decoys(rng: Generator, detector: Backend) -> Decoys:
     return reused(rng, make, 6, 700)
 
 
-def shuffled(rng: Generator, data: Dataset) -> Iterator[Example]:
+def shuffled(rng: Generator, data: Dataset[_Item]) -> Iterator[_Item]:
     return (data.read(int(index)) for _ in count() for index in rng.permutation(data.count))
 
 
-def labelled_hands(rng: Generator, data: Dataset, *, mesh: bool) -> Hands:
+def labelled_hands(rng: Generator, data: Dataset[Example], *, mesh: bool) -> Hands:
     without = 0
     for example in shuffled(rng, data):
         hands = [hand for hand in example.hands if not mesh or hand.vertices_m is not None]
@@ -106,7 +106,7 @@ def labelled_hands(rng: Generator, data: Dataset, *, mesh: bool) -> Hands:
         yield from ((example.depth, hand) for hand in hands)
 
 
-def labelled_decoys(rng: Generator, data: Dataset, otherwise: Decoys) -> Decoys:
+def labelled_decoys(rng: Generator, data: Dataset[Example], otherwise: Decoys) -> Decoys:
     """The set's own backgrounds, or a network would take all that is real for a hand."""
     for example in shuffled(rng, data):
         centre_m = _decoy_centre(rng, example.depth, [hand.joints_m for hand in example.hands], None)

@@ -98,7 +98,7 @@ def train_stage(
     try:
         for batch in _batches(loader, device):
             with mixed_precision(device):
-                figures = objective(batch)
+                figures = objective(batch | {"progress": torch.tensor(progress(state))})
             optimizer.step(figures["loss"], state.steps, progress(state))
             now = time.monotonic()
             # The first step is start-up, and a step of over five seconds was a pause.

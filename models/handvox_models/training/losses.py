@@ -13,7 +13,7 @@ from handvox_models.networks.dispvox import DispVoxNet
 from handvox_models.networks.layers import cell_centres
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.mesh_graph import gather
-from handvox_models.networks.pose import CELLS, PoseNet
+from handvox_models.networks.pose import PoseNet, PoseOutput
 from handvox_models.networks.shape import occupancy_grid
 
 Batch = dict[str, Tensor]
@@ -47,13 +47,17 @@ def detector_loss(network: Detector, batch: Batch) -> Figures:
     return {"loss": entropy + 20 * vote_m, "entropy": entropy, "vote_mm": vote_m * 1000, "recall": recall}
 
 
-def pose_loss(network: PoseNet, batch: Batch) -> Figures:
-    out, joints = network(voxels_of(batch), batch["aligned"]), batch["joints"]
-    across = (joints[..., :2, None] - network.cells[:2, 0, :].view(1, 1, 2, -1)).square().sum(2)
-    bump = (across * (-0.5 * (CELLS / 1.6) ** 2)).softmax(-1)
+def voting_loss(out: PoseOutput, cells: Tensor, joints: Tensor) -> Tensor:
+    """(N, J): the cells around each joint should be the likely ones, and vote for it."""
+    across = (joints[..., :2, None] - cells[:2, 0]).square().sum(2)
+    bump = (across * (-0.5 * cells.shape[-1] / 1.6**2)).softmax(-1)
     entropy = -(bump * out.log_heatmaps).sum(-1)
-    votes = (bump * (out.votes - joints.transpose(1, 2)[..., None]).abs().sum(1)).sum(-1)
-    return hand_loss(out[:5], 0.25 * entropy + 2 * votes, batch)
+    return 0.25 * entropy + 2 * (bump * (out.votes - joints.transpose(1, 2)[..., None]).abs().sum(1)).sum(-1)
+
+
+def pose_loss(network: PoseNet, batch: Batch) -> Figures:
+    out = network(voxels_of(batch), batch["aligned"])
+    return hand_loss(out[:5], voting_loss(out, network.cells, batch["joints"]), batch)
 
 
 def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joint_weight: float = 10) -> Figures:

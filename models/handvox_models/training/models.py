@@ -1,7 +1,7 @@
-"""The two models: their networks' sizes, and how each stage is trained."""
+"""The models: their networks' sizes, and how each stage is trained."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from handvox.pipeline.method import Method
+from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.detector import Detector
 from handvox_models.networks.dispvox import DispVoxNet
-from handvox_models.networks.graphs import Graph, depth_graphs, paper_graphs
+from handvox_models.networks.graphs import Graph, color_graphs, depth_graphs, paper_graphs
 from handvox_models.networks.layers import channels_last
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.paper.gcn_mesh_reg import GCNMeshReg
@@ -21,6 +22,8 @@ from handvox_models.networks.paper.v2v_shape_net import V2VShapeNet
 from handvox_models.networks.pose import PoseNet
 from handvox_models.training import losses, paper_losses, samples
 from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.color_losses import color_loss
+from handvox_models.training.color_samples import color_samples
 from handvox_models.training.detector_samples import detector_samples
 from handvox_models.training.optimizer import OptimizerName
 
@@ -61,6 +64,8 @@ class Model:
     stages: Mapping[str, Stage]
     quantized: tuple[str, ...]  # the graphs that get an 8-bit copy
     departures: tuple[str, ...] = ()
+    paper_recipe: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # changes to each stage
+    in_bytes: bool = False  # its bundle stores 8 bits a weight
 
     def method_of(self, checkpoint: Checkpoint) -> Method:
         return Method.of(checkpoint.method) if checkpoint.method else self.method
@@ -116,6 +121,20 @@ DEPTH = Model(
     quantized=("detector", "pose", "shape"),
 )
 
+# Section 5: each stage's optimizer, rate and batch, with the published losses.
+PAPER_RECIPE: dict[str, dict[str, Any]] = {
+    "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, as_published=True)},
+    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4},
+    "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
+    "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
+    "register": {
+        "optimizer": "adam",
+        "rate": 3e-4,
+        "batch_size": 12,
+        "loss": partial(paper_losses.register_loss, to_truth=True),
+    },
+}
+
 _later = partial(Stage, samples=samples.shape_samples, share=0.12, batch_size=8, loss_needs=("pose",))
 PAPER = Model(
     "paper",
@@ -143,6 +162,7 @@ PAPER = Model(
         ),
     },
     quantized=("detector",),
+    paper_recipe=PAPER_RECIPE,
     departures=(
         "The hand is found by the depth model's detector, and the cube is centred on the mean joint, not the palm.",
         "The pose network runs twice: on the detector's centre, then on its own, with a left hand mirrored.",
@@ -157,18 +177,32 @@ PAPER = Model(
         "Unless trained with --recipe paper: Muon, no 3D augmentation, and registration to the estimated occupancy.",
     ),
 )
-MODELS = {model.name: model for model in (DEPTH, PAPER)}
 
-# Section 5: each stage's optimizer, rate and batch, with the published losses.
-PAPER_RECIPE: dict[str, dict[str, Any]] = {
-    "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, as_published=True)},
-    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4},
-    "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
-    "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
-    "register": {
-        "optimizer": "adam",
-        "rate": 3e-4,
-        "batch_size": 12,
-        "loss": partial(paper_losses.register_loss, to_truth=True),
+_COLOR = {"heatmaps": True, "template": "parts", "width": 128}
+COLOR = Model(
+    "color",
+    Method(aligned_m=0.25, crop_px=128, agreement=(0, 0.5, 1, 1), shape_graphs=()),
+    color_graphs,
+    {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, rate=2e-3)},
+    quantized=("pose",),
+    departures=(
+        "A small head on the code adds presence, side and rotations, and a left hand is mirrored and read again.",
+        "The folding decoders are 128 wide, not 512, and the Earth Mover's distance is divided by the points.",
+        "Unless trained with --recipe paper: the encoder's first five layers stay ImageNet's.",
+        "Unless so trained: the crop is 128 pixels, and the second is upright and of a standard size.",
+        "Unless so trained: heatmaps vote for the joints, the hand model is fitted to them, and they anchor the cloud.",
+        "Unless so trained: pose and cloud are learned together. With it, the cloud's loss stays in the second phase.",
+    ),
+    paper_recipe={
+        "pose": {
+            "config": _COLOR | {"heatmaps": False},
+            "optimizer": "two-phase adam",
+            "rate": 1e-3,
+            "batch_size": 32,
+            "loss": partial(color_loss, two_phases=True),
+        }
     },
-}
+    in_bytes=True,
+)
+PLAIN_COLOR = replace(COLOR.method, crop_px=256, turned=False, fit=False)  # the method of that recipe
+MODELS = {model.name: model for model in (DEPTH, PAPER, COLOR)}

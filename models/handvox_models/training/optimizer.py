@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from handvox.errors import BadOptionError
 
-OptimizerName = Literal["muon", "rmsprop", "adam"]
+OptimizerName = Literal["muon", "rmsprop", "adam", "two-phase adam"]
 _WARMUP_STEPS = 100
 _STEADY_SHARE = 0.2
+_WIDEST_FOR_MUON = 256  # on wider matrices, its step costs a CPU as much as the batch
+FIRST_PHASE = 0.5  # of a run in two phases; the second has a tenth of the rate
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -20,10 +22,12 @@ def _as_matrix(weight: Tensor) -> Tensor:
 class Optimizer:
     def __init__(self, network: nn.Module, rate: float, name: OptimizerName = "muon") -> None:
         """The paper's optimizers, RMSProp and Adam, keep a steady rate."""
-        self._scheduled = name == "muon"
-        self._rate, self._parameters = rate, list(network.parameters())
+        self._name = name
+        self._rate, self._parameters = rate, [p for p in network.parameters() if p.requires_grad]
         self._hidden = [
-            p for p in self._parameters if name == "muon" and p.ndim > 1 and min(len(p), p[0].numel()) >= 16
+            p
+            for p in self._parameters
+            if name == "muon" and p.ndim > 1 and 16 <= min(len(p), p[0].numel()) <= _WIDEST_FOR_MUON
         ]
         self._matrices = [_as_matrix(p.detach()) for p in self._hidden]
         others = [p for p in self._parameters if all(p is not hidden for hidden in self._hidden)]
@@ -35,7 +39,11 @@ class Optimizer:
         if name == "muon":
             self._parts["adamw"] = torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True)
         else:
-            self._parts[name] = torch.optim.RMSprop(others) if name == "rmsprop" else torch.optim.Adam(others)
+            self._parts[name] = (
+                torch.optim.RMSprop(others)
+                if name == "rmsprop"
+                else torch.optim.Adam(others, weight_decay=1e-6 * (name != "adam"))
+            )
 
     def step(self, loss: Tensor, steps: int, progress: float) -> None:
         """The rate warms up, holds, then falls in a line to zero as `progress` reaches 1."""
@@ -45,8 +53,10 @@ class Optimizer:
                 matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
             warmth = min(max((steps + 1) / _WARMUP_STEPS, progress / _STEADY_SHARE), 1)  # a short run warms up sooner
             rate = self._rate * warmth * min((1 - progress) / (1 - _STEADY_SHARE), 1)
+            if self._name != "muon":
+                rate = self._rate / (10 if self._name == "two-phase adam" and progress >= FIRST_PHASE else 1)
             for part in self._parts.values():
-                part.param_groups[0]["lr"] = max(rate, 0) if self._scheduled else self._rate
+                part.param_groups[0]["lr"] = max(rate, 0)
                 part.step()
         for parameter in self._parameters:
             parameter.grad = None

@@ -15,9 +15,11 @@ from handvox.pipeline.method import Method
 from handvox.plugins import load_torch_part
 from handvox.voxels.kinds import VoxelKind
 from handvox_models.datasets.base import Dataset
+from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.models import MODELS, Model
+from handvox_models.training.models import MODELS, PLAIN_COLOR, Model
+from handvox_models.training.samples import DATA_SHARE
 
 _WITHOUT_A_MESH = ("detector", "pose")
 
@@ -30,9 +32,11 @@ class Plan:
     start: str | None = None  # a bundle
     paper_recipe: bool = False
     seed: int = 0
-    data: Dataset | None = None
+    data: Dataset[Any] | None = None
     voxels: VoxelKind | None = None
     shape_inputs: ShapeInputs | None = None
+    data_share: float = DATA_SHARE
+    crop_px: int | None = None
 
 
 def _same_joints(a: Layout, b: Layout) -> bool:
@@ -46,6 +50,12 @@ def _same_mesh(a: Layout, b: Layout) -> bool:
 def _method_for(start: Method, model: Model, plan: Plan) -> Method:
     """A set without meshes keeps the starting model's mesh, if that goes with its skeleton."""
     method, data = replace(start, voxels=plan.voxels or start.voxels), plan.data
+    if data and data.pictures != bool(start.crop_px):
+        kinds = ("pictures", "color") if data.pictures else ("depth frames", "depth")
+        raise BadOptionError("the data set holds {}; train --model {} on it".format(*kinds))
+    if start.crop_px:
+        method = PLAIN_COLOR if plan.paper_recipe else method
+        return replace(method, crop_px=plan.crop_px or method.crop_px)
     if data is None:
         return method
     keeps = _same_mesh(start.layout, data.layout) or (
@@ -87,13 +97,20 @@ def _rows_by_joint(old: Tensor, rows: int, before: Layout, after: Layout) -> Ten
     return torch.cat([torch.unflatten(by_joint, 0, (groups, -1))[:, sources].flatten(0, 1), others])
 
 
+def with_imagenet(model: Model, fresh: Checkpoint) -> Checkpoint:
+    network = model.stages["pose"].build(fresh)
+    assert isinstance(network, ColorNet)
+    network.encoder.load_imagenet()
+    return replace(fresh, weights=network.state_dict())
+
+
 def _carried_over(
     model: Model, name: str, method: Method, config: dict[str, Any], old: Checkpoint | None
 ) -> Checkpoint:
     """The old weights, as far as they fit; where they do not, new ones, which count as untrained."""
     fresh = model.untrained(name, method, config)
     if old is None:
-        return fresh
+        return with_imagenet(model, fresh) if method.crop_px else fresh
     before = model.method_of(old)
     same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, method.layout)
     if name == "detector" or (same_outputs and (before.voxels, old.config) == (method.voxels, config)):
@@ -101,7 +118,7 @@ def _carried_over(
     mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
     for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
         value, shape = old.weights[key], fresh.weights[key].shape
-        if name == "pose" and value.shape != shape and value.shape[1:] == shape[1:]:
+        if name == "pose" and value.shape != shape and value.shape[1:] == shape[1:] and not same_outputs:
             value = _rows_by_joint(value, shape[0], before.layout, method.layout)
         if value.shape == shape:
             fresh.weights[key] = value
@@ -116,18 +133,25 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
     model = MODELS[plan.model or (known[0].model if known else "depth")]
     if others := {checkpoint.model for checkpoint in resumed.values()} - {model.name}:
         raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
-    if model.name != "paper" and (plan.paper_recipe or plan.voxels):
-        raise BadOptionError("--recipe paper and --voxels go with --model paper")
-    started = {name: old for name, old in started.items() if old.model == model.name or name == "detector"}
+    if (plan.paper_recipe and not model.paper_recipe) or (plan.voxels and model.name != "paper"):
+        raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
+    if plan.crop_px and (plan.crop_px % 32 or not model.method.crop_px):
+        raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
+    started = {
+        name: old
+        for name, old in started.items()
+        if old.model == model.name or (name == "detector" and name in model.stages)
+    }
     before = next((model.method_of(old) for old in known if old.model == model.name), model.method)
     method = _method_for(before, model, plan)
     if resumed and method.stored() != before.stored():
-        raise BadOptionError(f"{folder} holds a run on other data or other voxels; choose another --out")
+        raise BadOptionError(f"{folder} holds a run on other data, voxels or crops; choose another --out")
 
     chosen, ready = _chosen(model, method, plan, "detector" in resumed | started), dict(resumed)
     for name, stage in model.stages.items():
         if name not in resumed and (name in chosen or name in started):
             config = started[name].config if name in started else stage.config
+            config = model.paper_recipe.get(name, {}).get("config", config) if plan.paper_recipe else config
             config = config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})
             checkpoint = _carried_over(model, name, method, config, started.get(name))
             if name in chosen or checkpoint.runs:

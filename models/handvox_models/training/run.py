@@ -19,7 +19,7 @@ from handvox.errors import UnavailableError
 from handvox.pipeline.method import Method
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources, train_stage
-from handvox_models.training.models import PAPER_RECIPE, Model
+from handvox_models.training.models import Model
 from handvox_models.training.plan import Plan, prepare
 from handvox_models.training.samples import Feed
 
@@ -82,7 +82,7 @@ def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, Me
 
 def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
     model, method, chosen = _prepared(folder, plan, resources)
-    feed = Feed(method, plan.data, augment=plan.paper_recipe)
+    feed = Feed(method, plan.data, plan.data_share, augment=plan.paper_recipe)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
     columns = "{task.description:9}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
     with Progress(*columns, console=Console(stderr=True, quiet=resources.rank > 0)) as progress:
@@ -94,8 +94,8 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
             task = progress.add_task(name, total=budget_s, completed=round(state.seconds), figures="")
             if state.seconds >= budget_s:
                 continue
-            if plan.paper_recipe and name in PAPER_RECIPE:
-                stage = replace(stage, **PAPER_RECIPE[name], gpu_batch_factor=1)
+            if plan.paper_recipe and name in model.paper_recipe:
+                stage = replace(stage, **model.paper_recipe[name], gpu_batch_factor=1)
             elif state.history:
                 stage = replace(stage, rate=stage.rate * _WARM_START_RATE)
             earlier = {other: Checkpoint.load(folder / f"{other}.pt") for other in stage.follows}

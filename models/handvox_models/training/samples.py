@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ from handvox_models.training.crops import labelled_decoys, labelled_hands, rende
 
 Sample = dict[str, Array]
 
-RENDERED_SHARE = 0.25  # beside a data set, so that the model keeps what the set does not show
+DATA_SHARE = 0.75  # the other samples are rendered, so that the model keeps what a data set does not show
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,13 @@ class Feed:
     """What a run's samples are made of, and for."""
 
     method: Method
-    data: Dataset | None = None
+    data: Dataset[Any] | None = None
+    data_share: float = DATA_SHARE
     augment: bool = False  # section 4.4
     first_looks: bool = True  # without them, every pose sample is an aligned right hand
 
     def draws_data(self, rng: Generator) -> bool:
-        return self.data is not None and rng.random() > RENDERED_SHARE
+        return self.data is not None and rng.random() < self.data_share
 
     @property
     def renders_its_labels(self) -> bool:

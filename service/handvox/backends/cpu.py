@@ -7,10 +7,10 @@ from typing import Any
 from llvmlite.binding import get_host_cpu_features
 
 from handvox.backends.base import Buffers, Run, Voxelize
-from handvox.bundle import Bundle
+from handvox.bundle import INT8_ENDING, Bundle
 from handvox.voxels.kinds import VOXELIZERS
 
-_NOT_WORTH_THREADS = ("register",)  # its steps are too small to share out
+_NOT_WORTH_THREADS = ("register", "cloud")  # their steps are too small to share out
 
 
 def runtime() -> Any:
@@ -28,6 +28,16 @@ def _overflows_in_int8() -> bool:
     return bool(features.get("sse2") and not (features.get("avx512vnni") or features.get("avxvnni")))
 
 
+def _session_options(threads: int) -> Any:
+    options = runtime().SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 3, threads
+    options.add_free_dimension_override_by_name("batch", 1)
+    # Otherwise each graph's idle threads spin, and starve the next graph.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.x64quantprecision", "1" if _overflows_in_int8() else "0")
+    return options
+
+
 class CpuBackend:
     """Safe to call from many threads at once."""
 
@@ -40,15 +50,12 @@ class CpuBackend:
         self.name = "cpu" if quantized else "cpu-fp32"
         self.precision = "fp32" if files == bundle.graph_files(False) else "int8"
         onnxruntime = runtime()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        options.add_free_dimension_override_by_name("batch", 1)
-        # Otherwise each graph's idle threads spin, and starve the next graph.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.x64quantprecision", "1" if _overflows_in_int8() else "0")
         self._sessions, self._graphs = {}, bundle.manifest["graphs"]
         for name, file in files.items():
-            options.intra_op_num_threads = 1 if name in _NOT_WORTH_THREADS else threads
+            options = _session_options(1 if name in _NOT_WORTH_THREADS else threads)
+            if file.endswith(INT8_ENDING) and bundle.manifest.get("shared_weights"):
+                weights = bundle.read(f"{name}.onnx")
+                options.add_external_initializers_from_files_in_memory([f"{name}.onnx"], [weights], [len(weights)])
             self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, self._providers)
 
     @staticmethod

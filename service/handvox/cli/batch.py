@@ -6,14 +6,14 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from handvox.backends import default_workers
 from handvox.bundle import DEFAULT_MODEL
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import MeshFormat, Reading
 from handvox.cli.reading import entries
-from handvox.cli.saving import Stems, lines_to, save_meshes, save_overlay
+from handvox.cli.saving import Stems, lines_to, save_clouds, save_meshes, save_overlay
 from handvox.errors import BadOptionError, HandvoxError, error_for
 from handvox.estimator import HandEstimator
 from handvox.frames.frame import Frame
@@ -72,12 +72,13 @@ class Batch:
         overlays: Path | None,
         meshes: Path | None,
         mesh_format: MeshFormat,
+        clouds: Path | None,
     ) -> None:
         self._estimator = HandEstimator(options.model or DEFAULT_MODEL, backend, threads=1)
         mesh = options.mesh or bool(meshes or (overlays and self._estimator.has_mesh))
-        self._options = replace(options, model=None, mesh=mesh)
+        self._options = replace(options, model=None, mesh=mesh, cloud=options.cloud or bool(clouds))
         self._estimator.check(self._options)
-        self._print_mesh, self._track, self._smooth = options.mesh, track, smooth
+        self._asked, self._track, self._smooth, self._clouds = options, track, smooth, clouds
         self._overlays, self._meshes, self._mesh_format = overlays, meshes, mesh_format
 
     def run(self, paths: list[Path], reading: Reading, out: Path | None) -> int:
@@ -85,9 +86,11 @@ class Batch:
         if any(map(is_live, paths)):
             raise BadOptionError("a live camera has no end; use `handvox stream realsense`")
         sources = [self._opened(path, reading, len(paths) > 1) for path in paths]
-        if self._track and all(path.is_file() and len(list(islice(entries(path, reading), 2))) == 1 for path in paths):
+        if self._track and all(
+            path.is_file() and len(list(islice(self._opened(path, reading, False), 2))) == 1 for path in paths
+        ):
             sources = [chain(*sources)]  # single frames, as from a shell's wildcard, are one sequence
-        for folder in filter(None, (self._overlays, self._meshes)):
+        for folder in filter(None, (self._overlays, self._meshes, self._clouds)):
             folder.mkdir(parents=True, exist_ok=True)
         stems, frames, with_hands, refusals = Stems(), 0, 0, []
         with lines_to(out) as lines, ThreadPoolExecutor(default_workers()) as pool:
@@ -106,7 +109,7 @@ class Batch:
 
     def _opened(self, path: Path, reading: Reading, full_names: bool) -> Iterator[Entry]:
         """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
-        source = entries(path, reading, full_names=full_names)
+        source = entries(path, reading, pictures=self._estimator.takes_pictures, full_names=full_names)
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
     def _alone(self, item: _Item) -> Result:
@@ -144,8 +147,9 @@ class Batch:
             save_overlay(self._overlays, item.stem, item.frame, result, self._options.axes, layout)
         if self._meshes:
             save_meshes(self._meshes, item.stem, result, self._options.axes, layout, self._mesh_format)
-        return (
-            result
-            if self._print_mesh
-            else replace(result, hands=[replace(hand, vertices=None) for hand in result.hands])
-        )
+        if self._clouds:
+            save_clouds(self._clouds, item.stem, result)
+        unasked: dict[str, Any] = {
+            name: None for name, asked in (("vertices", self._asked.mesh), ("cloud", self._asked.cloud)) if not asked
+        }
+        return replace(result, hands=[replace(hand, **unasked) for hand in result.hands])

@@ -23,10 +23,11 @@ def estimate(
     ] = None,
     save_mesh: Annotated[Path | None, typer.Option(help="Write each hand's mesh into this folder.")] = None,
     mesh_format: Annotated[MeshFormat, typer.Option(help="For --save-mesh.")] = "ply",
+    save_cloud: Annotated[Path | None, typer.Option(help="Write each hand's cloud into this folder, as PLY.")] = None,
     backend: BackendName = "auto",
 ) -> None:
-    """Find the hands in depth frames, and write one line of JSON for each frame."""
+    """Find the hands in depth frames or, with --model color, in pictures, and write one line of JSON for each frame."""
     from handvox.cli.batch import Batch
 
-    batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format)
+    batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
     raise typer.Exit(batch.run(paths, reading, out))

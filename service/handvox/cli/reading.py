@@ -12,10 +12,10 @@ from handvox.sources import open_source
 from handvox.sources.entry import Entry
 
 
-def entries(source: Path, reading: Reading, *, full_names: bool = False) -> Iterator[Entry]:
+def entries(source: Path, reading: Reading, *, pictures: bool = False, full_names: bool = False) -> Iterator[Entry]:
     """With `full_names`, each frame is named by its path, which tells those of several sources apart."""
     camera = Camera.load(reading.camera) if reading.camera else None
-    opened = open_source(source, camera, fps=reading.fps, dtype=reading.dtype, topic=reading.topic)
+    opened = open_source(source, camera, fps=reading.fps, dtype=reading.dtype, topic=reading.topic, pictures=pictures)
     folder = source if source.is_dir() else source.parent
     named = ((str(folder / entry.name) if full_names else entry.name, entry) for entry in opened)
     return (Entry(name, partial(_load, entry, name, reading.depth_unit)) for name, entry in named)

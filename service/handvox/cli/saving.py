@@ -6,14 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
+from handvox.arrays import Array, Floats
 from handvox.cli.flags import MeshFormat
 from handvox.errors import BadOptionError
 from handvox.frames.frame import Frame
+from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
 from handvox.hand.topology import topology_of
 from handvox.options import Axes
 from handvox.pictures import overlay
-from handvox.result import Result
+from handvox.result import Hand, Result
 from handvox.sources.files import OVERLAY_ENDING
 
 
@@ -57,4 +61,21 @@ def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Lay
 
     for index, hand in enumerate(result.hands):
         mesh = trimesh.Trimesh(hand.vertices, topology_of(layout, axes).side(hand.side).faces, process=False)
-        mesh.export(folder / f"{stem}_{index if hand.id is None else hand.id}_{hand.side}.{mesh_format}")
+        mesh.export(folder / f"{_hand_stem(stem, index, hand)}.{mesh_format}")
+
+
+def save_cloud(path: Path, points_m: Floats, parts: Array) -> None:
+    """A PLY whose points have their parts' colours."""
+    import trimesh
+
+    trimesh.PointCloud(points_m, np.array(PART_COLOURS, np.uint8)[parts]).export(path)
+
+
+def save_clouds(folder: Path, stem: str, result: Result) -> None:
+    for index, hand in enumerate(result.hands):
+        assert hand.cloud
+        save_cloud(folder / f"{_hand_stem(stem, index, hand)}_cloud.ply", hand.cloud.points, hand.cloud.parts)
+
+
+def _hand_stem(stem: str, index: int, hand: Hand) -> str:
+    return f"{stem}_{index if hand.id is None else hand.id}_{hand.side}"

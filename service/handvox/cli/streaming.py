@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from handvox.bundle import DEFAULT_MODEL
+from handvox.bundle import DEFAULT_MODEL, Bundle
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import Reading
 from handvox.cli.reading import entries
@@ -36,9 +37,9 @@ class Destination:
 class _Player:
     """A source's good frames, on time if `paced`. It remembers the latest, by their place among the good ones."""
 
-    def __init__(self, source: Path, reading: Reading, paced: bool, looped: bool) -> None:
-        self._source, self._reading, self._paced, self._looped = source, reading, paced, looped
-        self._entries = entries(source, reading)
+    def __init__(self, source: Path, reading: Reading, pictures: bool, paced: bool, looped: bool) -> None:
+        self._open, self._paced, self._looped = partial(entries, source, reading, pictures=pictures), paced, looped
+        self._entries = self._open()
         self.recent: deque[tuple[int, int, Frame, float]] = deque(maxlen=_FRAMES_KEPT)
         self.refused = 0
 
@@ -65,7 +66,7 @@ class _Player:
             if not self._looped or start is None:
                 return
             time.sleep(NOMINAL_INTERVAL_S)
-            self._entries = entries(self._source, self._reading)
+            self._entries = self._open()
 
 
 def _newest(frames: Iterator[Frame]) -> Iterator[tuple[int, Frame]]:
@@ -114,6 +115,11 @@ def _track_here(player: _Player, options: Options, backend: str, live: bool) -> 
         last = number
 
 
+def _takes_pictures(model: str | None, to: Destination) -> bool:
+    """A server's models are known here by name only."""
+    return model == "color" if to.server else Bundle.open(model or DEFAULT_MODEL).takes_pictures
+
+
 def play(
     source: Path,
     reading: Reading,
@@ -130,7 +136,13 @@ def play(
         raise BadOptionError("--tls and --tls-ca go with --server")
     watching = viewing and out is None
     live = live or sensor or watching
-    player = _Player(source, reading, paced=not sensor and (live or viewing), looped=watching and not sensor)
+    player = _Player(
+        source,
+        reading,
+        _takes_pictures(options.model, to),
+        paced=not sensor and (live or viewing),
+        looped=watching and not sensor,
+    )
     with ExitStack() as stack:
         lines = None if watching else stack.enter_context(lines_to(out))
         view = client = None

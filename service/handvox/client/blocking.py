@@ -15,6 +15,7 @@ from handvox.client.feed import Feed
 from handvox.client.results import Results, to_error
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
+from handvox.frames.picture import any_frame
 from handvox.hand.topology import Topology
 from handvox.options import Axes, Options
 from handvox.result import Result
@@ -80,7 +81,7 @@ class Client:
 
     def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
         """Like `HandEstimator.estimate`, and it also takes `model`."""
-        frame, request = Frame.of(depth), pb.EstimateRequest()
+        frame, request = any_frame(depth), pb.EstimateRequest()
         proto.fill(request.options, Options.of(**options))
         proto.fill_frame(request.frame, frame, self._compress)
         if camera := camera or frame.camera:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from handvox.arrays import Array
 from handvox.frames.camera import Camera
 from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, check_bytes
+from handvox.frames.picture import Picture, any_frame
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
@@ -20,7 +21,7 @@ _BUSY_PAUSE_S = 0.025
 class Outgoing:
     number: int
     frame: Frame
-    camera: Camera
+    camera: Camera | None
 
 
 def _copied(depth: Array, spare: Array | None) -> Array:
@@ -45,8 +46,8 @@ class Feed:
 
     def _read(self, frames: Iterable[Array | Frame], given: Camera | None) -> None:
         try:
-            for number, frame in enumerate(map(Frame.of, frames)):
-                camera = frame.camera_for(given)
+            for number, frame in enumerate(map(any_frame, frames)):
+                camera = None if isinstance(frame, Picture) else frame.camera_for(given)
                 check_bytes(frame.depth.nbytes)
                 timestamp = time.monotonic() if self._live and frame.timestamp is None else frame.timestamp
                 with self._changed:
@@ -74,7 +75,7 @@ class Feed:
             return self._requests(self._connection, opening)
 
     def _requests(self, connection: int, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
-        camera = None
+        camera: object = opening  # which no frame's is, so the first sends its settings
 
         def is_over() -> bool:
             return self._closed or self._connection != connection or (self._ended and not self._unsent)
@@ -97,7 +98,8 @@ class Feed:
             if outgoing.camera is not camera:
                 camera, settings = outgoing.camera, pb.TrackRequest()
                 settings.CopyFrom(opening)
-                proto.fill(settings.camera, camera)
+                if outgoing.camera:
+                    proto.fill(settings.camera, outgoing.camera)
                 yield settings
             request = pb.TrackRequest()
             request.frame.number = outgoing.number

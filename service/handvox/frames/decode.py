@@ -35,6 +35,8 @@ def decode_depth(data: bytes, width: int | None = None, height: int | None = Non
         expected = width * height * np.dtype(dtype).itemsize
         if len(data) == expected:
             return np.frombuffer(data, np.dtype(dtype).newbyteorder("<")).reshape(height, width)
+        if len(data) == 3 * width * height:
+            raise BadFrameError(f"the frame has 3 bytes a pixel, like a colour picture: {NOT_DEPTH}")
         no_format = (
             f"a raw {width}x{height} {dtype} frame has {expected} bytes, not {len(data)}; check width, height and dtype"
         )
@@ -95,9 +97,9 @@ def encode_npy(array: Array) -> bytes:
 
 
 def encode_lossless(depth: Array) -> bytes:
-    """uint16 as PNG, or float32 as deflated TIFF."""
+    """uint16 as PNG, or float32 as deflated TIFF. Colours go as PNG too."""
     file = io.BytesIO()
-    if depth.dtype == np.uint16:
+    if depth.dtype.kind == "u":
         Image.fromarray(depth).save(file, "PNG", compress_level=1)
     else:
         Image.fromarray(depth).save(file, "TIFF", compression="tiff_adobe_deflate")

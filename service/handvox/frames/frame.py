@@ -12,7 +12,7 @@ from handvox.frames.camera import Camera, rigid_pose
 MOST_PIXELS = 4096 * 4096
 MOST_BYTES = 64 * 2**20
 NOMINAL_INTERVAL_S = 1 / 30  # for frames without timestamps
-NOT_DEPTH = "it holds no metric depth; save the sensor's own 16-bit or float values"
+NOT_DEPTH = "it holds no metric depth; save the sensor's own 16-bit or float values, or use the color model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Frame:
     source: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", _checked(self.depth))
+        object.__setattr__(self, "depth", self._checked(self.depth))
         if self.timestamp is not None and not math.isfinite(self.timestamp):
             raise BadFrameError(f"timestamp must be a finite number of seconds, not {self.timestamp}")
         if self.camera_to_world is not None:
@@ -39,7 +39,13 @@ class Frame:
 
     @classmethod
     def of(cls, depth: "Array | Frame") -> "Frame":
-        return depth if isinstance(depth, Frame) else cls(depth)
+        if isinstance(depth, Frame):
+            return depth if type(depth) is cls else cls(depth.depth)  # which refuses a picture
+        return cls(depth)
+
+    @staticmethod
+    def _checked(value: Array) -> Array:
+        return _as_depth(value)
 
 
 def check_size(width: int, height: int) -> None:
@@ -54,7 +60,7 @@ def check_bytes(count: int, limit: int = MOST_BYTES) -> None:
         raise TooLargeError(f"the frame is over the limit of {limit / 2**20:g} MiB; shrink, crop or compress it")
 
 
-def _checked(value: Array) -> Array:
+def _as_depth(value: Array) -> Array:
     depth = np.asarray(value)
     if depth.dtype.kind not in "uif":
         raise BadFrameError(f"depth must be an array of integers or floats, not {depth.dtype}")

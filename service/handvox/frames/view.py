@@ -25,6 +25,14 @@ def stored_values(depth: Array, depth_unit: float | None, max_depth: float | Non
     return values, unit_m, float(limit)
 
 
+def box_corners(box: tuple[float, ...], size: tuple[int, ...]) -> Floats:
+    """(2, 2), of a box that meets a frame of this width and height."""
+    corners = np.reshape(box, (2, 2))
+    if (corners[0] >= size).any() or (corners[1] < 0).any():
+        raise BadOptionError(f"box {box} lies outside the {size[0]}x{size[1]} frame")
+    return corners
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     depth: DepthImage
@@ -62,9 +70,7 @@ class View:
         """The caller's box as corners (2, 2) in `depth`'s pixels."""
         if box is None:
             return None
-        corners = np.reshape(box, (2, 2))
-        if (corners[0] >= self.size).any() or (corners[1] < 0).any():
-            raise BadOptionError(f"box {box} lies outside the {self.size[0]}x{self.size[1]} frame")
+        corners = box_corners(box, self.size)
         if self.lens is None:
             return corners
         grid = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 5).T), -1).reshape(-1, 2)

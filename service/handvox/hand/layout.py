@@ -72,6 +72,13 @@ class Layout:
         direction: Floats = joints_m[self.upright[0]] - joints_m[self.upright[1]]
         return direction
 
+    def to_bones(self, points_m: Floats) -> tuple[Floats, Floats]:
+        """Each point's distance to the bone that ends in each joint, and its place along it from 0 to 1: (J, N)."""
+        starts = self.joints_m[[joint if above < 0 else above for joint, above in enumerate(self.joint_parents)], None]
+        bones, offsets = self.joints_m[:, None] - starts, points_m - starts
+        along = ((offsets * bones).sum(-1) / ((bones * bones).sum(-1) + 1e-12)).clip(0, 1)
+        return np.linalg.norm(offsets - along[..., None] * bones, axis=-1), along
+
     @cached_property
     def edges(self) -> Integers:
         """(3 F, 2): each triangle's, in its direction."""

@@ -60,7 +60,7 @@ def solve_hand(
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The angles, palm axes, wrist, scales and parameters that put the skeleton's joints on `joints` (J, 3).
 
-    `errors` (J,) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
+    `errors` (J, 3) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
     lowest value, its highest, and its standard deviation around `start`. The last `probing_steps` of the `steps`
     also read the depth in `window_m`, whose `intrinsics` are fx, fy, cx and cy.
     """
@@ -82,11 +82,11 @@ def solve_hand(
         for joint, point in enumerate(skeleton.joint_points):
             for i in range(3):
                 row = 3 * joint + i
-                misses[row], weights[row] = -points[point, i], errors[joint] ** -2
+                misses[row], weights[row], slopes[row] = joints[joint, i] - wrist[i], errors[joint, i] ** -2, 0
                 for j in range(3):
-                    misses[row] += (joints[joint, j] - wrist[j]) * axes[j, i]
-                for column in range(columns):
-                    slopes[row, column] = jacobians[point, i, column]
+                    misses[row] -= axes[i, j] * points[point, j]
+                    for column in range(columns):
+                        slopes[row, column] += axes[i, j] * jacobians[point, j, column]
         if steps <= probing_steps:
             posed = points, transforms, hinges, jacobians
             out = slopes[rows:], misses[rows:], weights[rows:]

@@ -6,15 +6,25 @@ from importlib.resources import files
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, unit
+from handvox.arrays import Floats, Integers, kernel, unit
 
 
 def vertex_normals(vertices: Floats, faces: Integers) -> Floats:
-    a, b, c = vertices[faces].swapaxes(0, 1)
+    return unit(_area_sums(vertices, faces))
+
+
+@kernel
+def _area_sums(vertices: Floats, faces: Integers) -> Floats:
     sums = np.zeros_like(vertices)
-    for axis, areas in enumerate(np.cross(b - a, c - a).T):
-        sums[:, axis] = np.bincount(faces.ravel(), areas.repeat(3), len(vertices))
-    return unit(sums)
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            area = (vertices[b, j] - vertices[a, j]) * (vertices[c, k] - vertices[a, k])
+            area -= (vertices[b, k] - vertices[a, k]) * (vertices[c, j] - vertices[a, j])
+            for corner in (a, b, c):
+                sums[corner, i] += area
+    return sums
 
 
 @dataclass(frozen=True, eq=False)

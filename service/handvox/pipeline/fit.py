@@ -34,6 +34,7 @@ _PHALANGES = np.r_[THUMB_BONES, FINGER_BONES.ravel()]
 
 _ERROR_PER_AXIS = 0.45  # of a joint's expected error; below 1/sqrt(3), since neighbours err together
 _MARGIN_M, _FINEST_M = 0.04, 0.001  # of the window of readings around the joints
+_EVEN = np.ones(3)
 _NO_READINGS = np.zeros((0, 0), np.float32), np.ones(4)
 
 _SHAPE = slice(FIRST_SHAPE, FIRST_SHAPE + 10)
@@ -112,17 +113,25 @@ def _readings(depth: DepthImage, joints_m: Floats) -> tuple[Floats, Floats]:
     return depth.sample_m(rows, columns), np.array([full.fx, full.fy, full.cx - left, full.cy - top]) / stride
 
 
-def fit_hand(method: Method, depth: DepthImage, pose: Pose, is_right: bool, build: Build | None = None) -> PosedHand:
+def fit_hand(
+    method: Method,
+    depth: DepthImage | None,
+    pose: Pose,
+    is_right: bool,
+    build: Build | None = None,
+    doubt: Floats = _EVEN,
+) -> PosedHand:
     """Gauss-Newton from the network's own rotations, trusting each joint as far as the network does.
 
     A stream's `build` holds the bones steady, and learns from this frame. A method without a fit takes no step.
+    `doubt` scales the joints' errors along x, y and z.
     """
     start, bounds = _prior(pose.joints_m, pose.free_angles, method.angle_error)
     if build and build.frames:
         start[_BUILD] = build.values
         bounds[2, _BUILD] /= np.sqrt(1 + _TOLD_BY_A_FRAME * build.frames)
-    readings = _readings(depth, pose.joints_m) if method.probing_steps else _NO_READINGS
-    joints = pose.joints_m, _ERROR_PER_AXIS * pose.errors_m, pose.palm_axes(is_right)
+    readings = _readings(depth, pose.joints_m) if depth and method.probing_steps else _NO_READINGS
+    joints = pose.joints_m, _ERROR_PER_AXIS * doubt * pose.errors_m[:, None], pose.palm_axes(is_right)
     hand, parameters = _solve(*joints, (start, bounds), _STEPS * method.fit, readings, method.probing_steps)
     if build:
         build.values = parameters[_BUILD]
@@ -141,4 +150,4 @@ def fit_to_joints(joints_m: Floats, is_right: bool, error_m: float = 0.002) -> P
     angles[FINGER_BONES, FLEXION] = np.diff(pitches)
     start = angles.clip(LOWEST_ANGLES, HIGHEST_ANGLES)[FREE_ANGLES]
     prior = _prior(joints_m, start, 0.4)
-    return _solve(joints_m, np.full(len(joints_m), error_m), palm_axes, prior, _STEPS_FROM_AFAR)[0]
+    return _solve(joints_m, np.full(joints_m.shape, error_m), palm_axes, prior, _STEPS_FROM_AFAR)[0]

@@ -28,6 +28,7 @@ class Method:
     probing_steps: int = 0  # of the fit's steps, those that also put the skin on the readings
     angle_error: float = 0.25  # radians: how far the fit expects the network's angles to be off
     shape_graphs: Sequence[str] = ("shape",)  # independent of each other
+    crop_px: int | None = None  # a colour model's crop; such a model has no voxels and no detector
     layout: Layout = field(default_factory=own_layout)
 
     @classmethod

@@ -1,7 +1,7 @@
 """From a sighting to the hand that a result holds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from handvox.arrays import Floats, unit
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.geometry import transformed
-from handvox.hand.layout import own_layout
+from handvox.hand.cloud import even_samples
+from handvox.hand.layout import Layout, own_layout
 from handvox.hand.model import PosedHand
 from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions, xr_radii_m
 from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
@@ -21,7 +22,7 @@ from handvox.pipeline.search import Sighting
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.shrink import shrink
 from handvox.pipeline.steps import Steps
-from handvox.result import Gestures, Hand, Occupancy, OpenXRHand
+from handvox.result import Cloud, Gestures, Hand, Occupancy, OpenXRHand
 from handvox.voxels.occupancy import SHAPE_GRID
 
 _PINCHED_M, _OPEN_M = 0.008, 0.06
@@ -61,10 +62,10 @@ def measure(
     """Fit the hand model and, if they are asked for, run steps 4 and 5."""
     hand, placed = place_hand(method, view.depth, seen, build)
     vertices_m = occupancy = None
-    if options.mesh or options.occupancy:
-        registration = options.registration if options.mesh else "none"
+    if (meshed := options.mesh or options.cloud) or options.occupancy:
+        registration = options.registration if meshed else "none"
         shape = yield from estimate_shape(method, seen, hand, registration, occupancy=options.occupancy)
-        if options.mesh:
+        if meshed:
             vertices_m = transformed(shape.vertices_m, view.to_space, view.origin_m)
         if shape.occupancy_logits is not None:
             occupancy = _occupancy(view, seen, shape.occupancy_logits, AXIS_SIGNS[options.axes])
@@ -85,9 +86,28 @@ def describe(
     geometry: Geometry,
     occupancy: Occupancy | None,
     options: Options,
+    layout: Layout,
     hand_id: int | None = None,
     velocity: Floats | None = None,
 ) -> Hand:
+    pixels, cloud = view.pixels(view.from_space(geometry.joints_m)), None
+    if options.cloud and geometry.vertices_m is not None:
+        samples = even_samples(layout, options.cloud_points)
+        cloud = Cloud(samples.on(geometry.vertices_m * AXIS_SIGNS[options.axes]), samples.parts.astype(np.int32))
+    hand = described(seen, seen.is_right != view.mirrored, geometry, pixels, options, hand_id, velocity)
+    return replace(hand, occupancy=occupancy, cloud=cloud) if occupancy or cloud else hand
+
+
+def described(
+    seen: Sighting,
+    is_right: bool,
+    geometry: Geometry,
+    pixels: Floats,
+    options: Options,
+    hand_id: int | None = None,
+    velocity: Floats | None = None,
+) -> Hand:
+    """What depth and colour hands have in common."""
     signs, joints_m = AXIS_SIGNS[options.axes], geometry.joints_m
     openxr = None
     if options.openxr:
@@ -97,16 +117,17 @@ def describe(
             (xr_radii_m() * own_layout().size(joints_m)).astype(np.float32),
         )
     return Hand(
-        side="right" if seen.is_right != view.mirrored else "left",
+        side="right" if is_right else "left",
         score=round(seen.score, 4),
         joints=(joints_m * signs).astype(np.float32),
-        pixels=view.pixels(view.from_space(joints_m)).astype(np.float32),
+        pixels=pixels.astype(np.float32),
         confidence=seen.pose.confidence.astype(np.float32),
         id=hand_id,
-        vertices=None if geometry.vertices_m is None else (geometry.vertices_m * signs).astype(np.float32),
+        vertices=None
+        if geometry.vertices_m is None or not options.mesh
+        else (geometry.vertices_m * signs).astype(np.float32),
         openxr=openxr,
         gestures=_gestures(geometry, signs, velocity) if options.gestures else None,
-        occupancy=occupancy,
     )
 
 

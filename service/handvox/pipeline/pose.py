@@ -39,7 +39,7 @@ class Pose:
 
     @property
     def confidence(self) -> Floats:
-        return np.reciprocal(1 + np.square(self.errors_m / _HALF_CONFIDENT_M), dtype=float)
+        return np.asarray(1 / (1 + np.square(self.errors_m / _HALF_CONFIDENT_M)))
 
     @property
     def centre_m(self) -> Floats:

@@ -19,8 +19,8 @@ from handvox.voxels.cube import Cube
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
 _NEAR_KNOWN_HAND_M = 0.1
-_WORTH_A_SECOND_LOOK = -2.0
-_SURE_OF_SIDE = 2.0
+WORTH_A_SECOND_LOOK = -2.0
+SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
 
@@ -31,6 +31,10 @@ class Sighting:
     pose: Pose
     buffers: Buffers  # that cube's voxels, and the pose network's outputs
     side_evidence: float  # log odds that the cube's side is the hand's, less the prior of training
+
+    @classmethod
+    def of(cls, method: Method, pose: Pose, buffers: Buffers) -> "Sighting":
+        return cls(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
 
     @property
     def is_right(self) -> bool:
@@ -58,7 +62,7 @@ def _read(depth: DepthImage, method: Method, cube: Cube, aligned: bool) -> Steps
 def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool) -> Steps[Sighting]:
     """Read the hand that is expected at these joints."""
     pose, buffers = yield from _read(depth, method, method.aligned_cube(joints_m, is_right), aligned=True)
-    return Sighting(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
+    return Sighting.of(method, pose, buffers)
 
 
 def examine(
@@ -69,12 +73,12 @@ def examine(
     With `insist`, whatever is there is taken for a hand, as benchmarks ask.
     """
     first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
-    if first.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
+    if first.hand_logit < WORTH_A_SECOND_LOOK and not insist:
         return None
     seen = yield from look_at(depth, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
+    if seen.pose.hand_logit < WORTH_A_SECOND_LOOK and not insist:
         return None
-    if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
+    if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < SURE_OF_SIDE:
         other = yield from look_at(depth, method, seen.pose.joints_m, not seen.is_right)
         seen = other if other.side_evidence > evidence else seen
     if seen.is_off_centre:

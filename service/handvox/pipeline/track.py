@@ -20,9 +20,14 @@ from handvox.result import Hand
 _MOST_HANDS = 2
 _SEARCH_EVERY = 8  # frames, for a second hand
 _REMEMBERED_S = 1.5
-_BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
+BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
 _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
-_MOST_SIDE_EVIDENCE, _WRONG_SIDE = 12.0, -3.0
+_MOST_SIDE_EVIDENCE, WRONG_SIDE = 12.0, -3.0
+
+
+def gathered_evidence(so_far: float, seen: Sighting) -> float:
+    """That a track has the right side. No one frame counts for much, and old frames do not count for ever."""
+    return min(so_far + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
 
 
 @dataclass(eq=False)
@@ -39,7 +44,7 @@ class _Track:
     smoother: Smoother | None = None
 
     def advance(self, geometry: Geometry, seen: Sighting, smooth: bool, palm: Integers) -> Geometry:
-        broken = self.unseen_s > _BROKEN_AFTER_S
+        broken = self.unseen_s > BROKEN_AFTER_S
         if not smooth:
             self.smoother = None
         elif broken or self.smoother is None:
@@ -49,7 +54,7 @@ class _Track:
         joints_m = geometry.joints_m
         moved_m = centre_of((joints_m - self.joints_m)[palm])
         self.velocity = np.zeros(3) if broken else 0.4 * self.velocity + 0.6 * moved_m / self.unseen_s
-        self.side_evidence = min(self.side_evidence + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
+        self.side_evidence = gathered_evidence(self.side_evidence, seen)
         self.joints_m, self.unseen_s = joints_m, 0.0
         return geometry
 
@@ -78,7 +83,7 @@ class Tracks:
         self._lost = [track for track in (*self._lost, *missed) if track.unseen_s < _REMEMBERED_S]
 
         room = (_MOST_HANDS if options.box is None else 1) - len(sightings)
-        recently_lost = any(track.unseen_s < _BROKEN_AFTER_S for track in self._lost)
+        recently_lost = any(track.unseen_s < BROKEN_AFTER_S for track in self._lost)
         if room > 0 and (not sightings or recently_lost or self._since_search >= _SEARCH_EVERY):
             self._since_search = 0
             box, known = view.box(options.box), list(sightings.values())
@@ -89,11 +94,18 @@ class Tracks:
         self._following, hands = sorted(sightings, key=lambda track: track.id), []
         for track in self._following:
             geometry, occupancy = yield from measure(self._method, view, sightings[track], options, track.build)
-            timed = timestamp is not None and track.unseen_s <= _BROKEN_AFTER_S
+            timed = timestamp is not None and track.unseen_s <= BROKEN_AFTER_S
             geometry = track.advance(geometry, sightings[track], smooth, self._method.layout.palm)
             hands.append(
                 describe(
-                    view, sightings[track], geometry, occupancy, options, track.id, track.velocity if timed else None
+                    view,
+                    sightings[track],
+                    geometry,
+                    occupancy,
+                    options,
+                    self._method.layout,
+                    track.id,
+                    track.velocity if timed else None,
                 )
             )
         return hands
@@ -102,17 +114,17 @@ class Tracks:
         seconds = NOMINAL_INTERVAL_S
         if timestamp is not None and self._timestamp is not None and timestamp != self._timestamp:
             # A clock that runs backward has been restarted, as when a clip loops.
-            seconds = max(timestamp - self._timestamp, 1e-4) if timestamp > self._timestamp else 2 * _BROKEN_AFTER_S
+            seconds = max(timestamp - self._timestamp, 1e-4) if timestamp > self._timestamp else 2 * BROKEN_AFTER_S
         self._timestamp = timestamp
         self._since_search += 1
         for track in (*self._following, *self._lost):
             track.unseen_s += seconds
-            if track.unseen_s > _BROKEN_AFTER_S:
+            if track.unseen_s > BROKEN_AFTER_S:
                 track.build.loosen()
 
     def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
         expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
-        wrong_side = track.side_evidence < _WRONG_SIDE if told_side is None else told_side != track.is_right
+        wrong_side = track.side_evidence < WRONG_SIDE if told_side is None else told_side != track.is_right
         if wrong_side or centre_of(expected_m)[2] < 0.05:
             track.side_evidence = 0
             return None  # the search that follows reads its side afresh
@@ -132,7 +144,7 @@ class Tracks:
                 self._lost.remove(track)
                 return track, seen
             if (
-                track.side_evidence > 0 and apart_m(track) < _REACH_M and track.unseen_s < _BROKEN_AFTER_S
+                track.side_evidence > 0 and apart_m(track) < _REACH_M and track.unseen_s < BROKEN_AFTER_S
             ):  # one frame's side counts for less
                 again = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
                 if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:

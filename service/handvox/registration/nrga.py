@@ -50,11 +50,7 @@ def _neighbourhoods(layout: Layout) -> _Regions:
 @lru_cache(maxsize=4)
 def _segments(layout: Layout) -> _Regions:
     """A joint's segment is the skin near the bone that ends in it, and fades out over its neighbours."""
-    ends = layout.joints_m[:, None]
-    starts = layout.joints_m[[joint if above < 0 else above for joint, above in enumerate(layout.joint_parents)], None]
-    bones, offsets = ends - starts, layout.vertices_m - starts
-    along = ((offsets * bones).sum(-1) / ((bones * bones).sum(-1) + 1e-12)).clip(0, 1)
-    apart_m = np.linalg.norm(offsets - along[..., None] * bones, axis=-1)
+    apart_m = layout.to_bones(layout.vertices_m)[0]
     shares = np.maximum(1 - (apart_m - apart_m.min(0)) / SEGMENT_BLUR, 0).astype(np.float32) ** 2
     return _Regions(layout.spread[:SAMPLED_VERTICES], shares / shares.sum(0))
 

@@ -49,7 +49,8 @@ class _Servicer:
         async with self._call(context, "grpc"):
             check_bytes(len(frame.data), self._service.settings.max_body_bytes)
             with self._service.request_slot(), self._service.holding(len(frame.data)):
-                camera, options = proto.read_camera(request.camera), proto.read_options(request.options)
+                options = proto.read_options(request.options)
+                camera = None if self._service.takes_pictures(options) else proto.read_camera(request.camera)
                 proto.fill(response.result, await self._service.estimate(frame, camera, options))
         return response
 
@@ -68,7 +69,7 @@ class _Servicer:
 
         async with self._call(context, "grpc_stream"):
             with self._service.stream_slot():
-                await Stream(self._service, send).serve(_incoming(requests))
+                await Stream(self._service, send).serve(_incoming(self._service, requests))
 
     async def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
         response = pb.GetTopologyResponse()
@@ -78,14 +79,14 @@ class _Servicer:
         return response
 
 
-async def _incoming(requests: AsyncIterator[pb.TrackRequest]) -> AsyncIterator[Incoming]:
+async def _incoming(service: Service, requests: AsyncIterator[pb.TrackRequest]) -> AsyncIterator[Incoming]:
     camera, options, mode = None, Options(), None
     async for request in requests:
         mode = mode or (request.recording, request.smooth if request.HasField("smooth") else None)
-        if camera is None or request.HasField("camera"):
-            camera = proto.read_camera(request.camera)
         if request.HasField("options"):
             options = proto.read_options(request.options)
+        if not service.takes_pictures(options) and (camera is None or request.HasField("camera")):
+            camera = proto.read_camera(request.camera)
         if request.HasField("frame"):
             yield Incoming(proto.read_frame(request.frame), camera, options, *mode)
 

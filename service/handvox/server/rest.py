@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -31,7 +31,8 @@ _JSON, _BYTES, _GLB, _JPEG = "application/json", "application/octet-stream", "mo
 _FILE = {"type": "string", "format": "binary"}
 _FRAME_BODY = {
     "required": True,
-    "description": "A 16-bit PNG, TIFF, PGM or .npy file, or raw pixels; or a form with that as `frame`.",
+    "description": "A 16-bit PNG, TIFF, PGM or .npy file, or raw pixels; for the color model, a JPEG or PNG. "
+    "Or a form with that as `frame`.",
     "content": {
         _BYTES: {"schema": _FILE},
         "multipart/form-data": {
@@ -52,6 +53,7 @@ class _Model:
     backend: str
     device: str
     precision: str
+    input: Literal["depth", "color"]
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,10 @@ def _documented(content: dict[str, Any], *parameters: Any, frame_body: bool = Fa
     }
 
 
-def _parse(request: Request, parts: dict[str, bytes]) -> tuple[EncodedFrame, Camera, Options]:
+def _parse(service: Service, request: Request, parts: dict[str, bytes]) -> tuple[EncodedFrame, Camera | None, Options]:
     lens, options, framing = sort_values(request.query_params.multi_items(), *ESTIMATE_PARAMETERS)
+    if service.takes_pictures(asked := Options(**options)):
+        return EncodedFrame(parts["frame"], lens.get("width"), lens.get("height"), **framing), None, asked
 
     def load_rays(_: str) -> Array:
         if "rays" not in parts:
@@ -97,7 +101,7 @@ def _parse(request: Request, parts: dict[str, bytes]) -> tuple[EncodedFrame, Cam
     if "rays" in parts or "rays" in lens:
         lens["rays"] = load_rays("")
     from_file = parse_camera(parts["camera"], load_rays).given() if "camera" in parts else {}
-    return EncodedFrame(parts["frame"], **framing), Camera(**from_file | lens), Options(**options)
+    return EncodedFrame(parts["frame"], **framing), Camera(**from_file | lens), asked
 
 
 async def _unless_caller_leaves(request: Request, work: Awaitable[Result]) -> Result:
@@ -125,13 +129,15 @@ def rest_routes(service: Service) -> APIRouter:
 
     @router.post("/v1/estimate", **_documented({_JSON: json_schema(Result)}, *ESTIMATE_PARAMETERS, frame_body=True))
     async def estimate(request: Request) -> Response:
-        """The hands in one depth frame. With `Accept: application/octet-stream`, vertices come as packed floats."""
+        """The hands in one frame. With `Accept: application/octet-stream`, vertices come as packed floats."""
         with service.telemetry.request("rest", request.scope["request_id"]):
             authorize(request)
             with service.request_slot():
                 async with uploaded(service, request) as parts:
                     parsed = (
-                        _parse(request, parts) if len(parts) == 1 else await asyncio.to_thread(_parse, request, parts)
+                        _parse(service, request, parts)
+                        if len(parts) == 1
+                        else await asyncio.to_thread(_parse, service, request, parts)
                     )
                     result = await _unless_caller_leaves(request, service.estimate(*parsed))
             if request.headers.get("accept") == _BYTES:
@@ -143,7 +149,7 @@ def rest_routes(service: Service) -> APIRouter:
         """The frame as a grey picture, since browsers cannot read 16-bit files. Takes what `estimate` takes."""
 
         def draw(parts: dict[str, bytes]) -> Response:
-            encoded, camera, _ = _parse(request, parts)
+            encoded, camera, _ = _parse(service, request, parts)
             frame = encoded.decode(camera)
             return Response(
                 preview_jpeg(frame, camera), headers={"X-Frame-Width": str(frame.depth.shape[1])}, media_type=_JPEG
@@ -172,8 +178,16 @@ def rest_routes(service: Service) -> APIRouter:
     async def get_models(request: Request) -> Response:
         """The models that this server holds, the default first."""
         authorize(request)
-        backends = {name: estimator.backend for name, estimator in service.models.items()}
-        models = [_Model(name, backend.name, backend.device, backend.precision) for name, backend in backends.items()]
+        models = [
+            _Model(
+                name,
+                own.backend.name,
+                own.backend.device,
+                own.backend.precision,
+                "color" if own.takes_pictures else "depth",
+            )
+            for name, own in service.models.items()
+        ]
         return Response(to_json(_Models(models)), media_type=_JSON)
 
     @router.get("/healthz")

@@ -13,6 +13,7 @@ from handvox.errors import BadOptionError, HandvoxError, OverloadedError, Unauth
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
+from handvox.frames.view import View
 from handvox.options import Options
 from handvox.pipeline.steps import Steps
 from handvox.registration import warm_registrations
@@ -42,17 +43,26 @@ class Service:
         """Check each model against its reference, and load the kernels of every kind of frame and lens."""
         for estimator in self.models.values():
             estimator.verify()
+        depth_model = next((each for each in self.models.values() if not each.takes_pictures), None)
+        if depth_model:
+            self._warm_depth(depth_model)
+        self.warm = True
+
+    @staticmethod
+    def _warm_depth(estimator: HandEstimator) -> None:
         warm_registrations()
         for dtype in (np.uint16, np.float32):
             camera = Camera(8, 8, 4, 4, distortion=(0.01, 0, 0, 0))
-            self.estimator(None).view(Frame(np.zeros((8, 8), dtype)), camera, Options()).pixels(np.ones((1, 3)))
-        self.estimator(None).estimate(np.ones((8, 8), np.float32), Camera(8, 8, 4, 4))
-        self.warm = True
+            View.of(Frame(np.zeros((8, 8), dtype)), camera).pixels(np.ones((1, 3)))
+        estimator.estimate(np.ones((8, 8), np.float32), Camera(8, 8, 4, 4))
 
     def estimator(self, model: str | None) -> HandEstimator:
         if model is not None and model not in self.models:
             raise BadOptionError(f"this server has no model {model!r:.40}; it has {', '.join(self.models)}")
         return self.models[model or next(iter(self.models))]
+
+    def takes_pictures(self, options: Options) -> bool:
+        return self.estimator(options.model).takes_pictures
 
     def authorize(self, authorization: object) -> None:
         """`authorization` is the value of that header: "Bearer" and the key."""
@@ -101,7 +111,7 @@ class Service:
         finally:
             self.streams -= 1
 
-    async def estimate(self, frame: EncodedFrame, camera: Camera, options: Options) -> Result:
+    async def estimate(self, frame: EncodedFrame, camera: Camera | None, options: Options) -> Result:
         estimator = self.estimator(options.model)
 
         def steps() -> Steps[Result]:

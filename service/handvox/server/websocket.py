@@ -27,8 +27,8 @@ _TRY_AGAIN_LATER, _POLICY_VIOLATION = 1013, 1008
 class _Conversation:
     """The settings so far. They start as the query's, and each text message changes some."""
 
-    def __init__(self, socket: WebSocket) -> None:
-        self._socket = socket
+    def __init__(self, service: Service, socket: WebSocket) -> None:
+        self._service, self._socket = service, socket
         self._lens: dict[str, Any] = {}
         self._options: dict[str, Any] = {}
         self._framing: dict[str, Any] = {}
@@ -62,10 +62,16 @@ class _Conversation:
             if message.get("bytes") is None:
                 self._update(_json_object(message["text"]).items())
                 continue
-            self._camera = self._camera or Camera(**self._lens)
+            if not self._service.takes_pictures(self._asked):
+                self._camera = self._camera or Camera(**self._lens)
             framing = FrameParameters(**self._framing)
             frame = EncodedFrame(
-                message["bytes"], **vars(framing), number=self._stream.pop("frame", None), camera_to_world=self._pose
+                message["bytes"],
+                self._lens.get("width"),
+                self._lens.get("height"),
+                **vars(framing),
+                number=self._stream.pop("frame", None),
+                camera_to_world=self._pose,
             )
             self._framing.pop("timestamp", None)
             yield Incoming(frame, self._camera, self._asked, self._mode.recording, self._mode.smooth)
@@ -105,7 +111,7 @@ async def track(service: Service, socket: WebSocket) -> None:
         with service.telemetry.request("websocket", socket.scope["request_id"]):
             service.authorize(_authorization(socket))
             with service.stream_slot(), suppress(ConnectionResetError):  # closing is how a WebSocket ends
-                conversation = _Conversation(socket)
+                conversation = _Conversation(service, socket)
                 await Stream(service, conversation.send).serve(conversation.requests())
     except HandvoxError as error:
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):

@@ -9,7 +9,7 @@ from handvox.errors import BadFrameError, BadOptionError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.sources.entry import Entry
-from handvox.sources.files import file_entries
+from handvox.sources.files import file_entries, picture_entries
 
 LIVE_SOURCE = "realsense"
 
@@ -25,11 +25,19 @@ def open_source(
     fps: float | None = None,
     dtype: str = "uint16",
     topic: str | None = None,
+    pictures: bool = False,
 ) -> Iterator[Entry]:
-    """`camera` replaces the source's own. `fps` gives files timestamps, and `dtype` is that of raw files."""
+    """`camera` replaces the source's own. `fps` gives files timestamps, and `dtype` is that of raw files.
+
+    With `pictures`, the source is a JPEG or PNG file, or a folder of them, for the `color` model.
+    """
     path, suffix = Path(source), Path(source).suffix.lower()
     if fps is not None and not 0 < fps < 1e4:
         raise BadOptionError(f"fps must be a positive number, not {fps}")
+    if pictures and (is_live(source) or path.exists()):
+        if is_live(source) or suffix in (".bag", ".db3", ".mcap", ".mkv"):
+            raise BadOptionError("the color model reads JPEG and PNG files, not recordings or sensors")
+        return picture_entries(path, fps)
     if is_live(source):
         from handvox.sources.realsense import realsense_frames
 
@@ -56,6 +64,7 @@ def read_frames(
     fps: float | None = None,
     dtype: str = "uint16",
     topic: str | None = None,
+    pictures: bool = False,
 ) -> Iterator[Frame]:
     """The frames of a file, a folder, a recording, or "realsense", in order. A bad frame raises."""
-    return (entry.load() for entry in open_source(source, camera, fps=fps, dtype=dtype, topic=topic))
+    return (entry.load() for entry in open_source(source, camera, fps=fps, dtype=dtype, topic=topic, pictures=pictures))

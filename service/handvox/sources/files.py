@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +16,12 @@ from handvox.errors import BadCameraError, BadFrameError, HandvoxError, needs_ex
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
 from handvox.frames.frame import NOT_DEPTH, Frame, check_bytes, check_size
+from handvox.frames.picture import Picture, decode_picture
 from handvox.sources.entry import Entry
 
 OVERLAY_ENDING = "_overlay.png"
 _SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy", ".raw", ".exr")
+_PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 _CAMERA_NAMES = ("camera.json", "camera.yaml", "camera_info.yaml")
 _TIMESTAMPS, _RAYS = "timestamps.txt", "rays.npy"
 _LATEST_SECONDS = 1e11  # later than the year 5000: these are not seconds
@@ -26,9 +29,7 @@ _LATEST_SECONDS = 1e11  # later than the year 5000: these are not seconds
 
 def file_entries(path: Path, camera: Camera | None, fps: float | None, dtype: str) -> Iterator[Entry]:
     folder = path if path.is_dir() else path.parent
-    files = _frame_files(folder) if path.is_dir() else [path]
-    if not files:
-        raise BadFrameError(f"{path} holds no frames; they end in {', '.join(_SUFFIXES)}, and subfolders are not read")
+    files = _files(path, _SUFFIXES)
     if camera is None:
         camera = next((Camera.load(folder / name) for name in _CAMERA_NAMES if (folder / name).is_file()), None)
     if camera is None and not any(_snapshot_notes(file).is_file() for file in files):
@@ -36,24 +37,52 @@ def file_entries(path: Path, camera: Camera | None, fps: float | None, dtype: st
             f'{path} has no intrinsics; pass --camera FILE, or put a camera.json beside the frames: {{"fx": ..., '
             '"fy": ..., "cx": ..., "cy": ..., "depth_unit": 0.001}'
         )
-    times: list[float | None] = [None if fps is None else index / fps for index in range(len(files))]
-    if fps is None and path.is_dir() and (folder / _TIMESTAMPS).is_file():
-        times = [*_timestamps(folder / _TIMESTAMPS, files)]
+    times = _times(path, files, fps)
     return (
         Entry(file.name, partial(_load, file, camera, time, dtype)) for file, time in zip(files, times, strict=True)
     )
 
 
-def _frame_files(folder: Path) -> list[Path]:
+def picture_entries(path: Path, fps: float | None) -> Iterator[Entry]:
+    files = _files(path, _PICTURE_SUFFIXES)
+    timed = zip(files, _times(path, files, fps), strict=True)
+    return (Entry(file.name, partial(_load_picture, file, time)) for file, time in timed)
+
+
+def _load_picture(path: Path, timestamp: float | None) -> Frame:
+    with _readable(path):
+        return Picture(decode_picture(path.read_bytes()), timestamp, source=path.name)
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        check_bytes(path.stat().st_size)
+        yield
+    except OSError as error:
+        raise BadFrameError(f"the file cannot be read: {error.strerror}") from None
+
+
+def _times(path: Path, files: list[Path], fps: float | None) -> list[float | None]:
+    if fps is None and (path / _TIMESTAMPS).is_file():
+        return [*_timestamps(path / _TIMESTAMPS, files)]
+    return [None if fps is None else index / fps for index in range(len(files))]
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """A folder's frames in order, or the one file that is named."""
+    if not folder.is_dir():
+        return [folder]
+
     def is_frame(file: Path) -> bool:
         ours = file.name.endswith(OVERLAY_ENDING) or file.name == _RAYS
         # RealSense Viewer saves a colour-mapped picture beside each raw frame.
         preview = file.suffix == ".png" and _snapshot_notes(file).is_file()
-        return (
-            file.suffix.lower() in _SUFFIXES and not (ours or preview or file.name.startswith(".")) and file.is_file()
-        )
+        return file.suffix.lower() in suffixes and not (ours or preview or file.name.startswith(".")) and file.is_file()
 
     files = list(filter(is_frame, folder.iterdir()))
+    if not files:
+        raise BadFrameError(f"{folder} holds no frames; they end in {', '.join(suffixes)}, and subfolders are not read")
     if all(re.fullmatch(r"\d+\.\d+", file.stem) for file in files):  # named by time: 1.25 comes before 1.5
         return sorted(files, key=lambda file: float(file.stem))
     return natsorted(files, key=lambda file: file.name, alg=ns.IGNORECASE)
@@ -80,8 +109,7 @@ def _timestamps(path: Path, files: list[Path]) -> list[float]:
 
 
 def _load(path: Path, camera: Camera | None, timestamp: float | None, dtype: str) -> Frame:
-    try:
-        check_bytes(path.stat().st_size)
+    with _readable(path):
         size = (camera.width, camera.height) if camera else (None, None)
         if path.suffix == ".raw" and _snapshot_notes(path).is_file():
             own, own_time = _snapshot(_snapshot_notes(path))
@@ -91,8 +119,6 @@ def _load(path: Path, camera: Camera | None, timestamp: float | None, dtype: str
                 own_time if timestamp is None else timestamp,
             )
         depth = _read_exr(path) if path.suffix.lower() == ".exr" else decode_depth(path.read_bytes(), *size, dtype)
-    except OSError as error:
-        raise BadFrameError(f"the file cannot be read: {error.strerror}") from None
     return Frame(depth, timestamp, camera=camera, source=path.name)
 
 

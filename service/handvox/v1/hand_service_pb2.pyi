@@ -56,7 +56,7 @@ global___EstimateResponse = EstimateResponse
 
 @typing.final
 class TrackRequest(google.protobuf.message.Message):
-    """The first request needs a camera. A later camera or options replace the earlier."""
+    """With a depth model, the first request needs a camera. A later camera or options replace the earlier."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -172,7 +172,7 @@ class Frame(google.protobuf.message.Message):
     NUMBER_FIELD_NUMBER: builtins.int
     CAMERA_TO_WORLD_FIELD_NUMBER: builtins.int
     data: builtins.bytes
-    """A 16-bit PNG, TIFF, PGM or .npy file; or raw pixels, row by row."""
+    """A 16-bit PNG, TIFF, PGM or .npy file; or raw pixels, row by row. For the color model: a JPEG or PNG, or raw RGB."""
     width: builtins.int
     """Of raw pixels."""
     height: builtins.int
@@ -310,6 +310,8 @@ class Options(google.protobuf.message.Message):
     GESTURES_FIELD_NUMBER: builtins.int
     OCCUPANCY_FIELD_NUMBER: builtins.int
     AXES_FIELD_NUMBER: builtins.int
+    CLOUD_FIELD_NUMBER: builtins.int
+    CLOUD_POINTS_FIELD_NUMBER: builtins.int
     model: builtins.str
     side: builtins.str
     """left or right: take every hand to be of this side."""
@@ -321,6 +323,9 @@ class Options(google.protobuf.message.Message):
     occupancy: builtins.bool
     axes: builtins.str
     """opencv (default), openxr or unity."""
+    cloud: builtins.bool
+    cloud_points: builtins.int
+    """From 32 to 16384. Default: 1024."""
     @property
     def box(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """left, top, right, bottom: look for one hand, in these pixels only."""
@@ -337,11 +342,15 @@ class Options(google.protobuf.message.Message):
         gestures: builtins.bool = ...,
         occupancy: builtins.bool = ...,
         axes: builtins.str | None = ...,
+        cloud: builtins.bool = ...,
+        cloud_points: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "model", b"model", "registration", b"registration", "side", b"side"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "box", b"box", "gestures", b"gestures", "mesh", b"mesh", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "cloud_points", b"cloud_points", "model", b"model", "registration", b"registration", "side", b"side"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "box", b"box", "cloud", b"cloud", "cloud_points", b"cloud_points", "gestures", b"gestures", "mesh", b"mesh", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cloud_points", b"_cloud_points"]) -> typing.Literal["cloud_points"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
     @typing.overload
@@ -367,7 +376,7 @@ class Result(google.protobuf.message.Message):
     source: builtins.str
     model: builtins.str
     space: builtins.str
-    """camera or world."""
+    """camera, world, or wrist for the color model."""
     frame: builtins.int
     timestamp: builtins.float
     skipped: builtins.int
@@ -438,6 +447,7 @@ class Hand(google.protobuf.message.Message):
     OPENXR_FIELD_NUMBER: builtins.int
     GESTURES_FIELD_NUMBER: builtins.int
     OCCUPANCY_FIELD_NUMBER: builtins.int
+    CLOUD_FIELD_NUMBER: builtins.int
     side: builtins.str
     """left or right."""
     score: builtins.float
@@ -462,6 +472,8 @@ class Hand(google.protobuf.message.Message):
     def gestures(self) -> global___Gestures: ...
     @property
     def occupancy(self) -> global___Occupancy: ...
+    @property
+    def cloud(self) -> global___Cloud: ...
     def __init__(
         self,
         *,
@@ -475,12 +487,35 @@ class Hand(google.protobuf.message.Message):
         openxr: global___OpenXRHand | None = ...,
         gestures: global___Gestures | None = ...,
         occupancy: global___Occupancy | None = ...,
+        cloud: global___Cloud | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_id", b"_id", "gestures", b"gestures", "id", b"id", "occupancy", b"occupancy", "openxr", b"openxr"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_id", b"_id", "confidence", b"confidence", "gestures", b"gestures", "id", b"id", "joints", b"joints", "occupancy", b"occupancy", "openxr", b"openxr", "pixels", b"pixels", "score", b"score", "side", b"side", "vertices", b"vertices"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_id", b"_id", "cloud", b"cloud", "gestures", b"gestures", "id", b"id", "occupancy", b"occupancy", "openxr", b"openxr"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_id", b"_id", "cloud", b"cloud", "confidence", b"confidence", "gestures", b"gestures", "id", b"id", "joints", b"joints", "occupancy", b"occupancy", "openxr", b"openxr", "pixels", b"pixels", "score", b"score", "side", b"side", "vertices", b"vertices"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_id", b"_id"]) -> typing.Literal["id"] | None: ...
 
 global___Hand = Hand
+
+@typing.final
+class Cloud(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POINTS_FIELD_NUMBER: builtins.int
+    PARTS_FIELD_NUMBER: builtins.int
+    points: builtins.bytes
+    """N x 3 float32."""
+    @property
+    def parts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """N: 0 is the palm, and 1 to 5 the thumb to the little finger."""
+
+    def __init__(
+        self,
+        *,
+        points: builtins.bytes = ...,
+        parts: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["parts", b"parts", "points", b"points"]) -> None: ...
+
+global___Cloud = Cloud
 
 @typing.final
 class OpenXRHand(google.protobuf.message.Message):

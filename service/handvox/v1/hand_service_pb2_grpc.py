@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class HandServiceStub(object):
-    """3D hand joints and meshes from depth frames. Lengths are metres. Tables are flattened row by row,
+    """3D hand joints and meshes from depth frames and pictures. Lengths are metres. Tables are flattened row by row,
     and `bytes` that hold numbers are little-endian.
     """
 
@@ -54,7 +54,7 @@ class HandServiceStub(object):
 
 
 class HandServiceServicer(object):
-    """3D hand joints and meshes from depth frames. Lengths are metres. Tables are flattened row by row,
+    """3D hand joints and meshes from depth frames and pictures. Lengths are metres. Tables are flattened row by row,
     and `bytes` that hold numbers are little-endian.
     """
 
@@ -106,7 +106,7 @@ def add_HandServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class HandService(object):
-    """3D hand joints and meshes from depth frames. Lengths are metres. Tables are flattened row by row,
+    """3D hand joints and meshes from depth frames and pictures. Lengths are metres. Tables are flattened row by row,
     and `bytes` that hold numbers are little-endian.
     """
 

@@ -11,7 +11,7 @@ import orjson
 
 from handvox.arrays import Array
 
-_PACKED = ("vertices", "values")
+_PACKED = ("vertices", "values", "points")
 
 
 def _plain(value: Any, pack: Callable[[Array], Any] | None) -> Any:

@@ -82,11 +82,13 @@ def read_frame(message: pb.Frame) -> EncodedFrame:
 
 def fill_frame(message: pb.Frame, frame: Frame, compress: bool) -> None:
     depth = frame.depth
-    if depth.dtype.str[1:] in ("u2", "f4"):
+    if depth.dtype.str[1:] in ("u1", "u2", "f4"):
         depth = depth.astype(depth.dtype.newbyteorder("<"), copy=False)
         data = encode_lossless(depth) if compress else depth.tobytes()
         if not compress:
-            message.height, message.width, message.dtype = depth.shape[0], depth.shape[1], depth.dtype.name
+            message.height, message.width = depth.shape[:2]
+            if depth.ndim == 2:
+                message.dtype = depth.dtype.name
     else:
         data = encode_npy(depth)  # its type decides its default unit, so it is kept
     check_bytes(len(data))

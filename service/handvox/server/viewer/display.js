@@ -1,7 +1,6 @@
 // Shows results: depth with its overlay, the mesh, the frame rate and the latency.
-import { MeshView, SIDE_COLOURS } from "./scene.js";
+import { FINGER_COLOURS, MeshView, SIDE_COLOURS } from "./scene.js";
 
-const FINGER_COLOURS = ["#ff5252", "#ffd740", "#69f0ae", "#40c4ff", "#e040fb"];
 const CANVAS_WIDTH = 960;
 export const element = (id) => document.getElementById(id);
 
@@ -11,8 +10,9 @@ export function unpack(buffer) {
   const body = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, start - 4)));
   let end = start;
   for (const hand of (body.result ?? body).hands) {
-    for (const place of [hand.vertices, hand.occupancy?.values]) if (place) end += place.length;
+    for (const place of [hand.vertices, hand.occupancy?.values, hand.cloud?.points]) if (place) end += place.length;
     hand.vertices &&= new Float32Array(buffer, start + hand.vertices.offset, hand.vertices.length / 4);
+    if (hand.cloud) hand.cloud.points = new Float32Array(buffer, start + hand.cloud.points.offset, hand.cloud.points.length / 4);
   }
   return { body, tail: new Blob([new Uint8Array(buffer, end)]) };
 }

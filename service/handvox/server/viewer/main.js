@@ -26,6 +26,13 @@ function connect(path, protocols) {
   return socket;
 }
 
+// A JPEG, or a PNG that is not 16-bit grey.
+async function isPicture(file) {
+  const head = new Uint8Array((await file?.slice(0, 26).arrayBuffer()) ?? 0);
+  const startsWith = (...bytes) => bytes.every((byte, index) => head[index] === byte);
+  return startsWith(0xff, 0xd8, 0xff) || (startsWith(0x89, 0x50, 0x4e, 0x47) && !(head[24] === 16 && head[25] === 0));
+}
+
 // Runs one source in place of the last, and shows why it failed.
 async function start(source) {
   stop();
@@ -33,15 +40,21 @@ async function start(source) {
   stop = () => stopping.abort();
   element("message").textContent = "";
   try {
-    await source(await (await request("v1/topology")).json(), stopping.signal);
+    if (source === watchFeed) return watchFeed(await (await request("v1/topology")).json());
+    const input = source === showDropped && (await isPicture(dropped.frame)) ? "color" : "depth";
+    const model = (await (await request("v1/models")).json()).models.find((each) => each.input === input);
+    if (!model) throw new Error(input === "color" ? "This is a colour picture. Start the server with --model color." : "This server reads pictures. Drop one of a hand.");
+    const query = new URLSearchParams({ model: model.name });
+    await source(await (await request(`v1/topology?${query}`)).json(), stopping.signal, model);
   } catch (error) {
     if (!stopping.signal.aborted) element("message").textContent = error.message;
   }
 }
 
-async function playClip(topology, signal) {
+async function playClip(topology, signal, model) {
   element("caption").textContent = "A synthetic clip, tracked live by this server";
   const query = new URLSearchParams(await (await request("clip/camera.json")).json());
+  query.set("model", model.name);
   const frames = [];
   for (const line of (await (await request("clip/timestamps.txt")).text()).trim().split("\n")) {
     const data = await (await request(`clip/${line.split(" ")[1]}`, { signal })).arrayBuffer();
@@ -74,11 +87,13 @@ async function playClip(topology, signal) {
   };
 }
 
-async function showDropped(topology, signal) {
+async function showDropped(topology, signal, model) {
   if (!dropped.frame) throw new Error("Now drop a depth frame.");
   element("caption").textContent = dropped.frame.name;
   const typed = [...element("camera").elements].filter((input) => input.value.trim());
   const query = new URLSearchParams(typed.map((input) => [input.name, input.value.trim()]));
+  query.set("model", model.name);
+  if (model.input === "color") query.set("cloud", "true"), query.set("cloud_points", "4096");
   const body = new FormData();
   for (const [name, file] of Object.entries(dropped)) body.append(name, file);
   const shown = await preview(query, body);

@@ -2,6 +2,8 @@
 import * as THREE from "./three.min.js";
 
 export const SIDE_COLOURS = { right: "#ffaa6e", left: "#6ec8ff" };
+export const FINGER_COLOURS = ["#ff5252", "#ffd740", "#69f0ae", "#40c4ff", "#e040fb"];
+const PART_COLOURS = ["#cdcdcd", ...FINGER_COLOURS].map((name) => new THREE.Color(name).toArray());
 const TO_THREE = { opencv: [1, -1, -1], openxr: [1, 1, 1], unity: [1, 1, -1] };
 
 export class MeshView {
@@ -15,6 +17,9 @@ export class MeshView {
     this.scene = new THREE.Scene().add(this.camera, new THREE.HemisphereLight("white", "#334", 1));
     this.scene.background = new THREE.Color("#1d222b");
     this.meshes = [];
+    this.cloud = new THREE.Points(new THREE.BufferGeometry(), new THREE.PointsMaterial({ size: 0.008, vertexColors: true }));
+    this.cloud.frustumCulled = false;
+    this.scene.add(this.cloud);
     this.centre = null;
     this.controls = new THREE.OrbitControls(this.camera, canvas);
     this.controls.addEventListener("change", () => this.draw());
@@ -41,7 +46,7 @@ export class MeshView {
       this.scene.add(mesh);
     }
     this.meshes.forEach((mesh, index) => {
-      mesh.visible = index < hands.length;
+      mesh.visible = index < hands.length && !hands[index].cloud;
       if (!mesh.visible) return;
       mesh.geometry.attributes.position.copyArray(hands[index].vertices).needsUpdate = true;
       mesh.geometry.computeVertexNormals();
@@ -49,7 +54,19 @@ export class MeshView {
       mesh.scale.copy(scale);
       mesh.position.copy(this.centre).negate();
     });
+    this.showClouds(hands.flatMap((hand) => hand.cloud ?? []), scale);
     this.draw();
+  }
+
+  showClouds(clouds, scale) {
+    this.cloud.visible = clouds.length > 0;
+    if (!this.cloud.visible) return;
+    const attribute = (values) => new THREE.BufferAttribute(new Float32Array(values), 3);
+    this.cloud.geometry.dispose();
+    this.cloud.geometry.setAttribute("position", attribute(clouds.flatMap((cloud) => [...cloud.points])));
+    this.cloud.geometry.setAttribute("color", attribute(clouds.flatMap((cloud) => cloud.parts.flatMap((part) => PART_COLOURS[part]))));
+    this.cloud.scale.copy(scale);
+    this.cloud.position.copy(this.centre).negate();
   }
 
   draw() {

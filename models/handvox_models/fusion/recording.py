@@ -1,0 +1,115 @@
+"""A folder of views in, and a training set for the `color` model out."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+
+from handvox.cli.console import tell
+from handvox.cli.saving import save_cloud
+from handvox.errors import BadDataError, BadOptionError
+from handvox.estimator import HandEstimator
+from handvox.frames.view import View
+from handvox.sources import read_frames
+from handvox.voxels.cube import Cube
+from handvox_models.datasets.base import reading
+from handvox_models.datasets.folder import LABELS
+from handvox_models.datasets.pictures import read_picture
+from handvox_models.fusion.fuse import Fused, fuse
+
+_LAYOUT = "a subfolder for each camera, with camera.json, depth_NAME.png and, for training, color_NAME.jpg"
+_MARKER = "fused.txt"
+
+
+@dataclass(frozen=True, eq=False)
+class _Shot:
+    view: View
+    picture: Path | None
+
+
+def _instants(root: Path) -> dict[str, list[Path]]:
+    """The depth files of each instant that two cameras or more saw."""
+    files: dict[str, list[Path]] = {}
+    for path in natsorted(root.glob("*/depth_*")):
+        files.setdefault(path.stem.removeprefix("depth_"), []).append(path)
+    if not (shared := {name: paths for name, paths in natsorted(files.items()) if len(paths) > 1}):
+        raise BadDataError(f"{root} has no instant with two views; it needs {_LAYOUT}")
+    return shared
+
+
+def _shot(path: Path) -> _Shot:
+    with reading(path):
+        (frame,) = read_frames(path)
+        view = View.of(frame, None)
+        if not view.in_world:
+            raise BadDataError("its camera.json has no camera_to_world, which fusing needs")
+    stem = "color_" + path.stem.removeprefix("depth_")
+    picture = next(
+        (
+            each
+            for each in path.parent.iterdir()
+            if each.stem == stem and each.suffix.lower() in (".jpg", ".jpeg", ".png")
+        ),
+        None,
+    )
+    if picture and read_picture(picture).shape[:2] != frame.depth.shape:
+        raise BadDataError(f"{picture} and {path.name} differ in size; align the depth to the colour picture")
+    return _Shot(view, picture)
+
+
+def _labels(shots: list[_Shot], fused: Fused, out: Path) -> Iterator[dict[str, Any]]:
+    """Each picture, with the hand in its own camera's axes, turned to face it."""
+    for shot in shots:
+        joints_m = shot.view.from_space(fused.hand.joints_m)
+        pixels = shot.view.pixels(joints_m)
+        if shot.picture is None or not ((pixels >= 0) & (pixels < shot.view.size)).all(1).mean() > 0.5:
+            continue
+        name = Path(shot.picture.parent.name, shot.picture.name)
+        (out / name.parent).mkdir(exist_ok=True)
+        shutil.copyfile(shot.picture, out / name)
+        axes = Cube.facing(joints_m.mean(0), 1).axes
+        np.save(
+            out / name.with_suffix(".npy"), ((shot.view.from_space(fused.points_m) - joints_m[0]) @ axes).astype("f4")
+        )
+        hand = {
+            "side": "right" if fused.hand.is_right != shot.view.mirrored else "left",
+            "joints": ((joints_m - joints_m[0]) @ axes).round(5).tolist(),
+            "pixels": pixels.round(2).tolist(),
+            "cloud": {"points": name.with_suffix(".npy").as_posix()},
+        }
+        yield {"source": name.as_posix(), "space": "wrist", "hands": [hand]}
+
+
+def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int) -> None:
+    if not estimator.method.layout.has_own_joints or estimator.takes_pictures:
+        raise BadOptionError("fusing needs a depth model with handvox's own joints")
+    instants = _instants(root)
+    if out.exists() and not (out / _MARKER).is_file() and (out.is_file() or any(out.iterdir())):
+        raise BadOptionError(f"{out} exists and is not from `handvox fuse`; choose another --out")
+    _shot(next(iter(instants.values()))[0])  # so that a wrong camera stops the run before anything is written
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _MARKER).write_text("Written by `handvox fuse`. The joints and parts are model-labelled.\n")
+    with (out / LABELS).open("w") as labels, (out / "hands.jsonl").open("w") as hands:
+        for name, paths in instants.items():
+            shots = list(map(_shot, paths))
+            if (fused := fuse(estimator, [shot.view for shot in shots], count)) is None:
+                tell(f"{name}: no hand")
+                continue
+            save_cloud(out / f"{name}.ply", fused.points_m, fused.parts)
+            side, apart_mm = "right" if fused.hand.is_right else "left", round(fused.disagreement_mm, 1)
+            line = {
+                "instant": name,
+                "side": side,
+                "joints": fused.hand.joints_m.round(5).tolist(),
+                "views_apart_mm": apart_mm,
+            }
+            hands.write(json.dumps(line) + "\n")
+            labels.writelines(json.dumps(each) + "\n" for each in _labels(shots, fused, out))
+            tell(
+                f"{name}: a {side} hand of {len(fused.points_m)} points; its {len(shots)} views are {apart_mm} mm apart"
+            )

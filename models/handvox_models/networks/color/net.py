@@ -1,0 +1,50 @@
+"""Figure 1: the encoder, its 512-wide code, the pose decoder and the point cloud decoder."""
+
+import torch
+from torch import Tensor, nn
+
+from handvox.pipeline.method import Method
+from handvox_models.networks.color.encoder import Encoder
+from handvox_models.networks.color.folding import CloudDecoder, Template
+from handvox_models.networks.layers import Up, conv
+from handvox_models.networks.pose import PoseOutput, cell_grid, hand_head, hand_outputs, voted_pose
+
+CODE = 512
+_HIDDEN = 128
+
+
+class ColorNet(nn.Module):
+    """Without `heatmaps` it is the paper's plain form. With them, cells at an 8th of the crop vote for each joint."""
+
+    cells: Tensor
+
+    def __init__(self, method: Method, heatmaps: bool, template: Template, width: int) -> None:
+        super().__init__()
+        assert method.crop_px
+        self.heatmaps, self.joint_count = heatmaps, len(method.layout.joint_names)
+        self.encoder, self.to_code = (
+            Encoder(keeps_stem=heatmaps),
+            nn.Sequential(nn.Linear(512 + 1, CODE), nn.LayerNorm(CODE)),
+        )
+        self.hand_head = hand_head(CODE, 2 * _HIDDEN, extra=0 if heatmaps else self.joint_count)
+        self.cloud_decoder = CloudDecoder(method, CODE, width, template, anchored=heatmaps)
+        if heatmaps:
+            self.spread, self.up_middle = nn.Linear(CODE, 128), Up(512, 256, conv(256, 128, 1))
+            self.mix, self.up_fine = conv(128, 128), Up(128, 128, conv(128, 128))
+            self.cell_head = nn.Conv2d(128, 5 * self.joint_count, 1)
+        else:
+            layers = nn.Linear(CODE, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU()
+            self.pose_decoder = nn.Sequential(*layers, nn.Linear(_HIDDEN, 3 * self.joint_count))
+        self.register_buffer("cells", cell_grid(method.crop_px // 8), persistent=False)
+
+    def forward(self, pictures: Tensor, aligned: Tensor) -> tuple[PoseOutput, Tensor]:
+        """The pose in crop coordinates, and the code."""
+        fine, middle, coarse = self.encoder(pictures)
+        code = self.to_code(torch.cat([coarse.mean((2, 3)), aligned[:, None]], 1))
+        hand = self.hand_head(code).float()
+        if self.heatmaps:
+            middle = self.mix(self.up_middle(coarse, middle) + self.spread(code)[..., None, None])
+            return voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand), code.float()
+        joints, none = torch.unflatten(self.pose_decoder(code).float(), 1, (-1, 3)), hand[:, :0]
+        log_errors, rest = hand[:, : self.joint_count] - 2.5, hand[:, self.joint_count :]
+        return PoseOutput(joints, log_errors, *hand_outputs(rest), none, none), code.float()
