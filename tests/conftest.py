@@ -21,6 +21,11 @@ def estimator():
 
 
 @pytest.fixture(scope="session")
+def color():
+    return HandEstimator("color", threads=1)
+
+
+@pytest.fixture(scope="session")
 def depth():
     return demo_frame()[0]
 
@@ -39,7 +44,15 @@ def hand(estimator, depth, camera):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server"), "--allow-origin", "https://app.example") as running:
+    with Server(
+        tmp_path_factory.mktemp("server"),
+        "--allow-origin",
+        "https://app.example",
+        "--model",
+        "depth",
+        "--model",
+        "color",
+    ) as running:
         yield running
 
 

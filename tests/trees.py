@@ -19,7 +19,8 @@ from handvox.hand.layout import own_layout
 from handvox.hand.skeleton import JOINT_POINTS
 from handvox.hand.template import template
 from handvox_models.synthesis.capture import capture
-from handvox_models.synthesis.clips import SENSOR
+from handvox_models.synthesis.clips import SENSOR, seen_from
+from handvox_models.synthesis.shading import render
 from support import staged
 
 BIGHAND = Pinhole(475.065948, 475.065857, 315.944855, 245.287079), 640, 480
@@ -177,16 +178,26 @@ def _chumpy():
     del sys.modules["chumpy"]
 
 
+def mano_vertices():
+    """778 of our vertices, with the fingertips where MANO has its own."""
+    layout = own_layout()
+    tips = np.linalg.norm(layout.vertices_m[:, None] - layout.joints_m[4::4], axis=-1).argmin(0)
+    kept = layout.spread[~np.isin(layout.spread, tips)][:778]
+    kept[[745, 333, 444, 555, 672]] = tips
+    return kept
+
+
 def mano(path):
     """A file of MANO's form that holds a part of our own hand: as many vertices, and triangles among them."""
     rest, layout = template(), own_layout()
-    kept = layout.spread[:778]
+    kept = mano_vertices()
     merged = np.linalg.norm(layout.vertices_m[:, None] - layout.vertices_m[kept], axis=-1).argmin(1)[layout.faces]
     faces = merged[(merged != np.roll(merged, 1, 1)).all(1)]
     vertices, bones = layout.vertices_m[kept].astype(float), JOINT_POINTS[AS_MANO[:16]]
     weights = rest.weights[kept][:, bones].astype(float)
     weights[:, 0] += 1 - weights.sum(1)
-    regressor = np.c_[rest.points[bones], np.ones(16)] @ np.linalg.pinv(np.c_[vertices, np.ones(778)])
+    nearness = np.exp(-np.square(rest.points[bones, None] - vertices).sum(-1) / 0.012**2)
+    regressor = nearness / nearness.sum(1, keepdims=True)
     parents = [2**32 - 1, *(0 if joint % 3 == 1 else joint - 1 for joint in range(1, 16))]
     with _chumpy() as chumpy:
         source, shapes = chumpy.Ch(), chumpy.Select()
@@ -198,3 +209,115 @@ def mano(path):
             pickle.dumps(model | {"kintree_table": np.array([parents, range(16)]), "f": faces.astype("u4")}, 2)
         )
     return path
+
+
+PICTURE = Pinhole(400.0, 400.0, 159.5, 119.5)
+
+
+def _matrix(pinhole):
+    return [[pinhole.fx, 0, pinhole.cx], [0, pinhole.fy, pinhole.cy], [0, 0, 1]]
+
+
+@cache
+def pictures(pinhole=PICTURE, size=(320, 240), left=False):
+    """Two pictures through this pinhole, each with its hand."""
+    made = []
+    for phase in (0, 0.25):
+        scene = staged((0, 0, 0.5), phase)
+        scene = replace(scene, meshes=scene.meshes[:2])
+        scene = scene.mirrored() if left else scene
+        shot = render(np.random.default_rng(3), scene, np.array([0, 0, 0.5]), np.zeros((8, 8, 3), "u1"))
+        colours = np.hypot(shot.layers[..., :3] * 1.5, shot.layers[..., 3:] * (0.5, 0.6, 0.7)).clip(0, 255).astype("u1")
+        across, along = shot.pinhole.fx / pinhole.fx, shot.pinhole.fy / pinhole.fy
+        affine = across, 0, 112 - (pinhole.cx + 0.5) * across, 0, along, 112 - (pinhole.cy + 0.5) * along
+        picture = Image.fromarray(colours).transform(
+            size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR, fillcolor=(127, 153, 178)
+        )
+        made.append((np.asarray(picture), scene.hands[0]))
+    return made
+
+
+def freihand(root):
+    for index, (picture, _) in enumerate(pictures() * 2):
+        save(root / f"training/rgb/{index:08}.jpg", picture)
+    (root / "training_K.json").write_text(json.dumps([_matrix(PICTURE)] * 2))
+    (root / "training_xyz.json").write_text(json.dumps([hand.joints_m.tolist() for _, hand in pictures()]))
+
+
+def rhd(root):
+    labels, tip_to_base = {}, [0, 4, 3, 2, 1, 8, 7, 6, 5, 12, 11, 10, 9, 16, 15, 14, 13, 20, 19, 18, 17]
+    for index, (picture, hand) in enumerate(pictures(left=True)):
+        save(root / f"training/color/{index:05}.png", picture)
+        save(root / f"training/mask/{index:05}.png", np.array([[0, 1, 1, 1, 2, 17, 18]], "u1"))
+        labels[index] = {
+            "xyz": np.r_[hand.joints_m[tip_to_base], np.zeros((21, 3))].astype("f4"),
+            "K": np.array(_matrix(PICTURE)),
+        }
+    (root / "training/anno_training.pickle").write_bytes(pickle.dumps(labels, 2))
+
+
+STB = Pinhole(607.92271, 607.88192, 314.78337, 236.42484)
+
+
+def stb(root):
+    (root / "labels").mkdir(parents=True)
+    for sequence in ("B1Random", "B2Counting"):
+        joints = []
+        for index, (picture, hand) in enumerate(pictures(STB, (640, 480), left=True)):
+            save(root / f"images/{sequence}/SK_color_{index}.png", picture)
+            own = hand.joints_m[[0, 17, 18, 19, 20, 13, 14, 15, 16, 9, 10, 11, 12, 5, 6, 7, 8, 1, 2, 3, 4]] * 1000
+            own[0] = (own[0] + own[9]) / 2
+            joints.append(Rotation.from_rotvec([0.00531, -0.01196, 0.00301]).apply(own) + (-24.0381, -0.4563, -1.2326))
+        savemat(root / f"labels/{sequence}_SK.mat", {"handPara": np.array(joints).T})
+
+
+def youtube3d(root):
+    images, labels = [{"name": "youtube/gone/video/frames/1.png", "id": 9, "width": 1, "height": 1}], []
+    for index, (picture, hand) in enumerate(pictures()):
+        images.append({"name": f"youtube/abc/video/frames/{index}.png", "id": index, "width": 320, "height": 240})
+        save(root / images[-1]["name"], picture)
+        vertices = hand.vertices_m()[mano_vertices()]
+        labels.append(
+            {
+                "vertices": np.c_[PICTURE.project(vertices), vertices[:, 2] * 800].tolist(),
+                "is_left": 0,
+                "image_id": index,
+            }
+        )
+    (root / "youtube_train.json").write_text(
+        json.dumps({"images": images, "annotations": [*labels, labels[0] | {"image_id": 9}]})
+    )
+
+
+MVHAND = [
+    Pinhole(619.598, 619.116, 325.345, 245.441),
+    Pinhole(615.85, 615.477, 316.062, 247.156),
+    Pinhole(619.475, 619.189, 313.715, 223.921),
+    Pinhole(615.665, 615.09, 306.514, 240.344),
+]
+
+
+def around(scene, pinholes):
+    """Each camera's pose, on a ring about the hand, and what it captures."""
+    for degrees, pinhole in zip((0, 70, -70, 180), pinholes, strict=True):
+        pose = np.eye(4)
+        pose[:3, :3] = Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+        pose[:3, 3] = (0, 0, 0.5) - pose[:3, 2] * 0.5
+        alone = replace(scene, pinhole=pinhole, meshes=scene.meshes[:2])
+        yield pose, capture(np.random.default_rng(0), seen_from(alone, pose), sensor=SENSOR)
+
+
+def mvhand(root):
+    scene, calibration = staged((0, 0, 0.5)), {}
+    for name in ("7-14-1-2", "9-25-1-2"):
+        for view, (pose, frame) in enumerate(around(scene, MVHAND)):
+            calibration[f"84041206203{view}"] = np.c_[pose[:, :3], pose[:, 3] * (1000, 1000, 1000, 1)]
+            save(root / name / f"rgb/00000_{view}.jpg", pictures(MVHAND[0], (640, 480))[0][0])
+            save(root / name / f"mask/00000_{view}.jpg", (frame.labels > 1).astype("u1") * 255)
+            save(root / name / f"depth/00000_{view}.png", packed(np.rint(frame.depth.values * 1000).astype("u2"), 2, 1))
+        (root / name / "calib.pkl").write_bytes(pickle.dumps(calibration))
+        (root / name / "mlresults").mkdir()
+        np.save(
+            root / name / f"mlresults/{name}-joints.npy",
+            np.c_[scene.hands[0].joints_m[AS_MSRA] * 1000, np.ones(21)][None, ..., None],
+        )

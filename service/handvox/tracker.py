@@ -18,7 +18,7 @@ from handvox.result import Result
 class HandTracker:
     """Follows up to two hands through one stream of depth, or one through pictures. Trackers may share an `estimator`.
 
-    Set `smooth` for a live source. Without it, each frame's own measurement is returned, as suits a recording.
+    Set `smooth` for a live source. Without it, poses are not filtered, as suits a recording.
     """
 
     def __init__(self, estimator: HandEstimator | None = None, *, smooth: bool = False) -> None:

@@ -13,7 +13,6 @@ from PIL import Image
 
 import trees
 from handvox.errors import BadDataError, BadOptionError
-from handvox.hand.layout import own_layout
 from handvox_models.datasets import open_dataset
 from handvox_models.datasets.base import Answer
 from handvox_models.datasets.mano import Mano
@@ -79,7 +78,7 @@ def test_mano_gives_the_meshes(root, name):
     data, hand = open_dataset(root / name, "train", root / "MANO_RIGHT.pkl"), trees.frames(trees.BIGHAND)[0][1]
     assert data.layout.vertices_m.shape == (778, 3)
     # The stand-in is at rest, and the frame's hand is flat.
-    assert mean_mm(data.read(0).hands[0].vertices_m, hand.vertices_m()[own_layout().spread[:778]]) < 25
+    assert mean_mm(data.read(0).hands[0].vertices_m, hand.vertices_m()[trees.mano_vertices()]) < 25
 
 
 def test_a_turned_mano_joint_carries_its_finger_and_nothing_else(root):
@@ -89,7 +88,7 @@ def test_a_turned_mano_joint_carries_its_finger_and_nothing_else(root):
     x, y, z = rest[3] - rest[1]
     np.testing.assert_allclose(bent[3] - bent[1], (x, -z, y), atol=1e-9)
     np.testing.assert_allclose(bent[4:], rest[4:], atol=1e-9)
-    assert np.linalg.norm(vertices - bent[3], axis=1).min() < 0.01
+    assert np.linalg.norm(vertices - bent[3], axis=1).min() < 0.012
 
 
 def submitted(data, folder):

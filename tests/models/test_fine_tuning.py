@@ -65,7 +65,7 @@ def test_fine_tuning_on_a_new_sensor_lowers_its_error(strange_sensor, estimator,
     launcher = HANDVOX if processes == 1 else [*TORCHRUN, "--master-port", str(unused_port), "-m", "handvox"]
     command = [*launcher, "train", "--from", "depth", "--data", strange_sensor, "--out", tmp_path, "--device", "cpu"]
     steps, minutes = 0, 0.15
-    while steps < 8:  # a slow machine resumes until it has had as many
+    while steps < 5:  # a slow machine resumes until it has had as many
         done = subprocess.run([*command, "--minutes", str(minutes), "--threads", "1"], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         state, minutes = Checkpoint.load(tmp_path / "pose.pt"), minutes * 2

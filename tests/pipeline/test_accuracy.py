@@ -17,7 +17,7 @@ def in_the_air(estimator):
     """Each unseen synthetic frame's true hand, with the estimate that is nearest to it."""
     pairs = []
     for example in held_out(150).spaced():
-        (truth,), camera = example.hands, Camera(**vars(example.depth.pinhole))
+        truth, camera = example.hands[0], Camera(**vars(example.depth.pinhole))
         hands = estimator.estimate(example.depth.values, camera, mesh=True).hands
         pairs += [(truth, hand) for hand in hands if mean_mm(hand.joints.mean(0), truth.joints_m.mean(0)) < 80][:1]
     return pairs

@@ -13,6 +13,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from handvox.demo import CLIP, FOLDER, FRAME
+from handvox.hand.cloud import PART_COLOURS
+from handvox_models.synthesis.photos import staged_photo
 from support import HANDVOX, Server, encoded, tool
 
 expect.set_options(timeout=60_000)
@@ -103,3 +105,15 @@ def test_the_viewer_asks_for_a_key_and_the_example_page_needs_its_origin_allowed
         page.fill("#key", "open sesame")
         page.locator("#key").blur()
         assert shows_a_hand(page)
+
+
+def test_a_dropped_picture_shows_its_cloud(page, server, tmp_path):
+    (tmp_path / "hand.jpg").write_bytes(encoded(staged_photo(), "JPEG"))
+    page.goto(server.url)
+    expect(page.locator("#rate")).to_have_text(re.compile(r"\d+ fps"))
+    page.set_input_files("#files", tmp_path / "hand.jpg")
+    expect(page.locator("#rate")).to_have_text("")
+    expect(page.locator("#caption")).to_have_text("hand.jpg")
+    expect(page.locator("#hands")).to_have_text("right hand")
+    cloud = pixels(page, "#mesh")
+    assert all((abs(cloud - colour).max(-1) < 12).sum() > 50 for colour in PART_COLOURS)

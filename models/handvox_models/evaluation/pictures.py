@@ -20,13 +20,13 @@ from handvox_models.evaluation.measure import Centre, Outcome, aligned_mm, mean_
 
 CLOUD_POINTS = 512
 _BOX_SCALE = 1.5
-_SIGHT_LINE_M, _IN_FRONT_M = 0.006, 0.008
+_SIGHT_LINE_M, _IN_FRONT_M, _STEEPEST = 0.006, 0.006, 3
 
 
 def camera_facing(points_m: Floats) -> Floats:
     """The points that have no other well in front of them."""
-    in_line = cdist(points_m[:, :2], points_m[:, :2]) < _SIGHT_LINE_M
-    facing: Floats = points_m[~(in_line & (points_m[:, 2] < points_m[:, 2:] - _IN_FRONT_M)).any(1)]
+    across_m, behind_m = cdist(points_m[:, :2], points_m[:, :2]), points_m[:, 2:] - points_m[:, 2]
+    facing: Floats = points_m[~((across_m < _SIGHT_LINE_M) & (behind_m > _IN_FRONT_M + _STEEPEST * across_m)).any(1)]
     return facing
 
 

@@ -14,7 +14,7 @@ from handvox_models.synthesis.scenes import Scene
 from handvox_models.synthesis.sensors import Sensor, random_sensor, sense
 
 LEAST_SEEN_M2 = 0.0028  # with less of a hand in sight, its pose is a guess
-_COARSE_SHARES = {False: 0.1, True: 0.5}  # by `at_table`, where coarse stereo does the most harm
+_COARSE_SHARES = {False: 0.1, True: 0.6}  # by `at_table`, where coarse stereo does the most harm
 
 
 @dataclass(frozen=True, eq=False)

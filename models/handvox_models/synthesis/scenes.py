@@ -61,7 +61,7 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
     sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
     person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
     if at_table:
-        down = unit(unit(centre_m) + np.tan(rng.uniform(0, 1.2)) * unit(rng.normal((0, 1, 0), (0.6, 0.6, 0))))
+        down = unit(unit(centre_m) + np.tan(1.2 * rng.random() ** 0.7) * unit(rng.normal((0, 1, 0), (0.6, 0.6, 0))))
         things = _lay_table(rng, person, centre_m, -down, hands)
     elif hands:
         things = _surround_hand(rng, person, centre_m, down, in_the_air, holding)

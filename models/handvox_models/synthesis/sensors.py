@@ -32,6 +32,7 @@ class Sensor:
     baseline_m: float = 0  # to the projector or second lens, which cannot see behind near things
     white_m: float = 0
     blotch_m: float = 0
+    swell_m: float = 0  # skin has little texture to match, so its depth is wrong in patches the size of a thumb
     holes: float = 0  # 0 for none, 1 for many
     glare: bool = False  # large parts of the hand return nothing
     patchy: bool = False  # dark, shiny and distant things return only patches and specks
@@ -65,6 +66,7 @@ _COARSE_STEREO = {name: ranges[1] for name, ranges in _RANGES.items()} | {
     "blur_range_m": (0.025, 0.14),
     "widest_m": (0.005, 0.012),
     "flying": (-0.2, 0.7),
+    "swell_m": (-0.005, 0.013),
     "baseline_m": (-0.01, 0.055),
 }
 _WIDEST_BLUR_M, _WIDEST_SHRINKING_M = 0.01, 0.003
@@ -78,7 +80,7 @@ def random_sensor(rng: Generator, *, coarse: bool = False) -> Sensor:
     ranges = _COARSE_STEREO if coarse else {name: each[kind] for name, each in _RANGES.items()}
     values = {name: max(rng.uniform(*bounds), 0) for name, bounds in ranges.items()}
     values["baseline_m"] *= rng.choice([-1, 1])
-    holes, patchy, glare = rng.random() ** 3, rng.random() < 0.32, coarse and rng.random() < 0.15
+    holes, patchy, glare = rng.random() ** 3, rng.random() < 0.32, coarse and rng.random() < 0.25
     return Sensor(**values, holes=holes, glare=glare, patchy=patchy, farthest_m=farthest_m)
 
 
@@ -116,6 +118,11 @@ def sense(
     for chance in (*[1.0] * fuse_px, *np.arange(grow_px, 0, -1), *np.arange(-shrink_px, 0)):
         chosen = noise(uniform, 0.5) < abs(chance) if abs(chance) < 1 else np.ones(depth_m.shape, bool)
         depth_m, labels = _spread(depth_m, labels, chosen, chance > 0)
+    if sensor.swell_m:
+        swell_m = noise(smooth, 14 / (rng.uniform(0.025, 0.07) * per_m)) * np.float32(sensor.swell_m)
+        depth_m = depth_m + (depth_m > 0) * np.where(
+            labels == SCENERY, swell_m / 4, swell_m + np.float32(sensor.swell_m / 2)
+        )
     if radius := round(min(sensor.blur_px * zoom, _WIDEST_BLUR_M * per_m)):
         for _ in range(2):
             depth_m = _blur_and_transpose(depth_m, radius, np.float32(sensor.blur_range_m))
@@ -130,7 +137,7 @@ def sense(
     lost = noise(smooth, rng.uniform(0.4, 2.5) / zoom) + np.float32(0.3) * noise(white) > 3.8 - 2.3 * sensor.holes
     if sensor.glare:
         lost |= (labels != SCENERY) & (
-            noise(smooth, 200 / per_m) + np.float32(0.15) * noise(white) > rng.uniform(0.5, 1.4)
+            noise(smooth, 200 / per_m) + np.float32(0.15) * noise(white) > rng.uniform(0.7, 1.6)
         )
     if sensor.patchy:
         patches = noise(smooth, rng.uniform(0.04, 0.4) / zoom) + noise(smooth, 2 / zoom) * np.float32(

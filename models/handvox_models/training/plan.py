@@ -149,7 +149,8 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
 
     chosen, ready = _chosen(model, method, plan, "detector" in resumed | started), dict(resumed)
     for name, stage in model.stages.items():
-        if name not in resumed and (name in chosen or name in started):
+        possible = len(method.layout.faces) or name in _WITHOUT_A_MESH
+        if name not in resumed and possible and (name in chosen or name in started):
             config = started[name].config if name in started else stage.config
             config = model.paper_recipe.get(name, {}).get("config", config) if plan.paper_recipe else config
             config = config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})

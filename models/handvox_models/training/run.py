@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 from torch import distributed
 
-from handvox.backends import usable_cores
 from handvox.cli.console import tell
+from handvox.cores import usable_cores
 from handvox.errors import UnavailableError
 from handvox.pipeline.method import Method
 from handvox_models.training.checkpoint import Checkpoint

@@ -1,7 +1,6 @@
 """Backends, by name."""
 
 import logging
-import os
 
 from handvox.backends.base import Backend
 from handvox.backends.cpu import CpuBackend
@@ -10,19 +9,11 @@ from handvox.backends.engines import Engines
 from handvox.backends.onnx_cuda import OnnxCudaBackend
 from handvox.backends.streamed import StreamedBackend
 from handvox.bundle import Bundle
+from handvox.cores import usable_cores
 from handvox.errors import BadOptionError
 from handvox.plugins import load_torch_part
 
 NAMES = ("auto", "cpu", "cpu-fp32", "cuda", "onnx-cuda", "tensorrt", "torch")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def default_workers() -> int:
-    """How many frames to work on at once. Past eight, Python's share of each frame is the limit."""
-    return min(usable_cores(), 8)
 
 
 def load_backend(name: str, bundle: Bundle, threads: int | None = None) -> Backend:

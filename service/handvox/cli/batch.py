@@ -8,12 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from handvox.backends import default_workers
 from handvox.bundle import DEFAULT_MODEL
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import MeshFormat, Reading
 from handvox.cli.reading import entries
 from handvox.cli.saving import Stems, lines_to, save_clouds, save_meshes, save_overlay
+from handvox.cores import default_workers
 from handvox.errors import BadOptionError, HandvoxError, error_for
 from handvox.estimator import HandEstimator
 from handvox.frames.frame import Frame

@@ -1,5 +1,6 @@
 """`handvox bench`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -14,18 +15,51 @@ def bench(
     backend: BackendName = "auto",
     threads: Annotated[int | None, typer.Option(min=1, help="For each frame. Default: the cores, up to 4.")] = None,
     frames: Annotated[int, typer.Option(min=1, help="How many to time.")] = 300,
+    server: Annotated[
+        str | None, typer.Option(help="Load a server instead: HOST:PORT for gRPC, ws://HOST:PORT or http://HOST:PORT.")
+    ] = None,
+    streams: Annotated[
+        int | None, typer.Option(min=1, max=256, help="For --server. Default: find the most that it holds.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="For --server: the length of each trial.")] = 5,
 ) -> None:
-    """Time each stage on a 640x480 frame, beside V2V-PoseNet in eager PyTorch."""
+    """Time each stage on a 640x480 frame, beside V2V-PoseNet in eager PyTorch; or load a server with 30 fps streams."""
+    if server:
+        _load(server, streams, seconds)
+    else:
+        _time_stages(model, backend, threads, frames)
+
+
+def _load(server: str, streams: int | None, seconds: float) -> None:
+    from handvox.load import Target, offer, ramp, sender
+    from handvox.timing import moving_frames
+
+    target, (frames, camera) = Target.of(server), moving_frames()
+    run = partial(offer, sender(target), [frame.depth for frame in frames], camera, seconds=seconds)
+    print("streams  served %  worst stream %  p50 ms  p90 ms  p99 ms  held")
+    most = 0
+    for count, got in [(streams, run(streams))] if streams else ramp(run):
+        latencies = " ".join(f"{got.percentile_ms(percent):7.1f}" for percent in (50, 90, 99))
+        shares = f"{got.served.mean() * 100:9.1f} {got.served.min() * 100:15.1f}"
+        print(f"{count:7} {shares} {latencies}  {'yes' if got.held else 'no'}", flush=True)
+        most = max(most, count * got.held)
+    if not streams:
+        print(f"It held {most} streams of 640x480 at 30 fps, with meshes, over {target.transport}.")
+
+
+def _time_stages(model: str, backend: str, threads: int | None, frames: int) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     from handvox import HandEstimator
-    from handvox.errors import UnavailableError
+    from handvox.errors import BadOptionError, UnavailableError
     from handvox.plugins import load_torch_part
     from handvox.timing import time_paths
 
     estimator, baseline = HandEstimator(model, backend, threads), None
+    if estimator.takes_pictures:
+        raise BadOptionError("bench times depth models; for color, run benchmarks/color.py")
     try:
         baseline = load_torch_part("baseline")()
     except UnavailableError as error:

@@ -14,7 +14,7 @@ from handvox.cli.console import tell
 
 def demo(out: Annotated[Path, typer.Option(help="The picture to write.")] = Path("handvox-demo.png")) -> None:
     """Find the hand in a synthetic frame, and draw it."""
-    tell("Loading. The first run compiles kernels, which takes about 20 seconds.")
+    tell("Loading. The first run compiles kernels, which takes about 30 seconds.")
     from handvox import HandEstimator, read_frames
     from handvox.demo import FRAME
     from handvox.pictures import overlay

@@ -38,7 +38,9 @@ class Picture(Frame):
 
 def any_frame(value: Array | Frame) -> Frame:
     """For a client, which does not know its server's model: bytes are a picture."""
-    return Picture(value) if not isinstance(value, Frame) and np.asarray(value).dtype == np.uint8 else Frame.of(value)
+    if isinstance(value, Frame):
+        return value
+    return (Picture if np.asarray(value).dtype == np.uint8 else Frame)(value)
 
 
 def as_rgb(value: Array) -> Array:

@@ -49,6 +49,7 @@ def probes() -> Probes:
     weights[:, [*metacarpals, FOREARM]] = 0
     ids = np.flatnonzero(weights.max(1) > _LEAST_WEIGHT)
     ids = ids[farthest_first(rest.vertices[ids], _COUNT)]
+    ids = ids[weights[ids].argmax(1).argsort(kind="stable")]  # neighbouring rows then have the same zeros
     bones = weights[ids].argmax(1)
     shape_points = np.ascontiguousarray(rest.shape_vertices[:, ids].transpose(1, 2, 0))
     fleshy = np.isin(bones, [*THUMB_BONES[1:], *FINGER_BONES.ravel()], invert=True).astype(int)

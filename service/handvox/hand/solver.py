@@ -32,14 +32,16 @@ def _gauss_newton_step(slopes: Floats, misses: Floats, weights: Floats, pulls: F
     matrix, step = np.zeros((columns, columns)), pulls * stiffness
     for i in range(columns):
         matrix[i, i] = stiffness[i]
-    for residual in range(len(misses)):
-        own = slopes[residual]
+    last = len(misses) - 1
+    for first in range(0, last + 1, 4):  # four rows at once, since writing the matrix is the cost
+        b, c, d = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        wb, wc, wd = weights[b] * (b > first), weights[c] * (c > b), weights[d] * (d > c)
         for i in range(columns):
-            scaled, row = own[i] * weights[residual], matrix[i]
-            if scaled != 0:
-                step[i] += scaled * misses[residual]
+            sa, sb, sc, sd = slopes[first, i] * weights[first], slopes[b, i] * wb, slopes[c, i] * wc, slopes[d, i] * wd
+            if abs(sa) + abs(sb) + abs(sc) + abs(sd) > 0:
+                step[i] += sa * misses[first] + sb * misses[b] + sc * misses[c] + sd * misses[d]
                 for j in range(columns):
-                    row[j] += scaled * own[j]
+                    matrix[i, j] += sa * slopes[first, j] + sb * slopes[b, j] + sc * slopes[c, j] + sd * slopes[d, j]
     _solve(matrix, step)
     return step
 

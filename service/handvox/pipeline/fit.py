@@ -33,7 +33,7 @@ _STEPS, _STEPS_FROM_AFAR = 3, 14
 _PHALANGES = np.r_[THUMB_BONES, FINGER_BONES.ravel()]
 
 _ERROR_PER_AXIS = 0.45  # of a joint's expected error; below 1/sqrt(3), since neighbours err together
-_MARGIN_M, _FINEST_M = 0.04, 0.001  # of the window of readings around the joints
+_MARGIN_M, _FINEST_M = 0.035, 0.0015  # of the window of readings around the joints
 _EVEN = np.ones(3)
 _NO_READINGS = np.zeros((0, 0), np.float32), np.ones(4)
 
@@ -52,7 +52,7 @@ _BOUNDS.T[_LENGTHS] = -0.2, 0.2, 0.04
 _BOUNDS.T[[GROWN, SWOLLEN]] = (-0.008, 0.008, 0.002), (-0.008, 0.008, 0.0012)
 
 # How many times its prior one clear frame tells of each of a build's parameters.
-_TOLD_BY_A_FRAME = np.r_[60, np.full(len(_BUILD) - 1, 3)]
+_TOLD_BY_A_FRAME = np.r_[120, np.full(len(_BUILD) - 1, 8)]
 _MOST_FRAMES, _FRAMES_AFTER_A_GAP = 90, 3
 
 
@@ -106,7 +106,7 @@ def _readings(depth: DepthImage, joints_m: Floats) -> tuple[Floats, Floats]:
     full, pixels = depth.pinhole, depth.pinhole.project(joints_m)
     per_metre = min(full.fx, full.fy) / max(float(joints_m[9, 2]), 0.05)
     stride, margin = max(int(per_metre * _FINEST_M), 1), per_metre * _MARGIN_M
-    (left, top), (right, bottom), (height, width) = pixels.min(0), pixels.max(0), depth.values.shape
+    (left, top), (right, bottom), (height, width) = pixels.min(0).tolist(), pixels.max(0).tolist(), depth.values.shape
     left, top = (int(min(max(start - margin, 0), 1e5)) // stride * stride for start in (left, top))
     rows = np.arange(top, int(min(bottom + margin, height)), stride)
     columns = np.arange(left, int(min(right + margin, width)), stride)

@@ -39,7 +39,7 @@ def serve(settings: Settings) -> None:
 async def _serve(settings: Settings) -> None:
     service, loop = Service(settings), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.draining.set))
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.leaving.set))
     app = viewer_app(settings)
     app.include_router(rest_routes(service))
     app.router.add_websocket_route("/v1/track", partial(track, service))
@@ -57,7 +57,9 @@ async def _serve(settings: Settings) -> None:
         gc.enable()
         await grpc.set_ready(True)
         log.info("ready", extra={"fields": addresses})
-        await service.draining.wait()
+        await service.leaving.wait()
+        await grpc.set_ready(False)
+        await asyncio.sleep(settings.drain_delay)
         log.info("draining")
     finally:
         service.draining.set()

@@ -198,7 +198,7 @@ def rest_routes(service: Service) -> APIRouter:
     @router.get("/readyz", responses={503: {"description": "Warming up or draining."}})
     async def readyz() -> dict[str, str]:
         """200 once every model has reproduced its reference output, until the server drains."""
-        service.check_ready()
+        service.check_ready(for_a_balancer=True)
         return {"status": "ready"}
 
     @router.get("/metrics", **_documented({"text/plain": {"type": "string"}}))

@@ -28,6 +28,7 @@ class Scheduler:
 
     def __init__(self, workers: int, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
+        telemetry.workers.set(workers)
         self._jobs: deque[_Job] = deque()
         self._usual_frame_s = self._next_turn = 0.0
         self._changed, self._closed = threading.Condition(), False

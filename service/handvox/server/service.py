@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from handvox.backends import default_workers
 from handvox.bundle import DEFAULT_MODEL, Bundle
+from handvox.cores import default_workers
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
@@ -36,7 +36,7 @@ class Service:
             # One thread for each frame: under many streams that beats sharing the cores within a frame.
             self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
         self.scheduler = Scheduler(settings.workers or default_workers(), self.telemetry)
-        self.warm, self.draining = False, asyncio.Event()
+        self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
 
     def warm_up(self) -> None:
@@ -71,8 +71,9 @@ class Service:
         if key and not (scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), key.encode())):
             raise UnauthorizedError("the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
 
-    def check_ready(self) -> None:
-        if self.draining.is_set():
+    def check_ready(self, *, for_a_balancer: bool = False) -> None:
+        """A server that is leaving tells balancers so, but takes the work that they still send."""
+        if self.draining.is_set() or (for_a_balancer and self.leaving.is_set()):
             raise UnavailableError("the server is shutting down; try again")
         if not self.warm:
             raise UnavailableError("the server is warming up; try again when /readyz answers 200")

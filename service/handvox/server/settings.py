@@ -25,12 +25,17 @@ class Settings:
     max_streams: int = described(64, "Streams open at once, over gRPC and WebSocket together.")
     max_queue: int = described(64, "Single requests held at once. More are refused.")
     idle_timeout: float = described(60, "Seconds after which a stream or upload that makes no progress is closed.")
-    drain_timeout: float = described(10, "Seconds that work in progress gets to finish after SIGTERM.")
+    drain_delay: float = described(
+        0, "Seconds that it goes on serving, unready, after SIGTERM, so that a balancer can react."
+    )
+    drain_timeout: float = described(10, "Seconds that work in progress gets to finish after that.")
 
     def __post_init__(self) -> None:
         for name in ("workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout"):
             if (value := getattr(self, name)) is not None and not 0 < value < 1e9:
                 raise BadOptionError(f"--{name.replace('_', '-')} must be positive, not {value}")
+        if not 0 <= self.drain_delay < 1e9:
+            raise BadOptionError(f"--drain-delay must be 0 or more, not {self.drain_delay}")
         if self.max_body_mib > 64:
             raise BadOptionError("--max-body-mib can be at most 64, the limit of any frame")
         if not (0 <= self.http_port < 65536 and 0 <= self.grpc_port < 65536):

@@ -58,6 +58,9 @@ class Telemetry:
         self.skipped = Counter("handvox_skipped_frames", "Frames that a newer one replaced.", registry=own)
         self.hands = Counter("handvox_hands", "Hands found.", registry=own)
         self.streams = Gauge("handvox_streams", "Open streams.", registry=own)
+        self.workers = Gauge("handvox_workers", "Frames that can be worked on at once.", registry=own)
+        for transport in ("rest", "websocket", "grpc", "grpc_stream"):  # so that an alert sees a first fault as a rise
+            self.requests.labels(transport, HandvoxError.code)
         self.queue = Histogram(
             "handvox_queue_seconds", "Time that work waited for a worker.", buckets=_SECONDS, registry=own
         )

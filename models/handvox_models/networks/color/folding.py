@@ -51,7 +51,9 @@ class _Anchor(nn.Module):
         self._per_metre, rest = per_metre, torch.tensor(layout.joints_m, dtype=torch.float32)[None]
         self.register_buffer("parents", torch.tensor(layout.joint_parents[1:]), persistent=False)
         shares = torch.linspace(0.15, 0.85, _ALONG_A_BONE).view(-1, 1, 1)
-        self.register_buffer("marks", torch.lerp(rest[:, self.parents], rest[:, 1:], shares).flatten(0, 1), persistent=False)
+        self.register_buffer(
+            "marks", torch.lerp(rest[:, self.parents], rest[:, 1:], shares).flatten(0, 1), persistent=False
+        )
         last_row = torch.tensor([0.0, 0, 0, 1]).expand(1, len(self.parents), 1, 4)
         self.register_buffer("from_rest", torch.cat([self._frames(rest, 1), last_row], 2).inverse(), persistent=False)
 
@@ -81,7 +83,9 @@ class CloudDecoder(nn.Module):
         self.anchor = _Anchor(self.layout, 2 / method.aligned_m) if anchored else None
         inputs = code + self.layout.joints_m.size * anchored
         self.foldings = nn.ModuleList(_Folding(inputs, width) for _ in PART_NAMES[: None if template == "parts" else 1])
-        self.register_buffer("centre_m", torch.tensor(self.layout.joints_m.mean(0), dtype=torch.float32), persistent=False)
+        self.register_buffer(
+            "centre_m", torch.tensor(self.layout.joints_m.mean(0), dtype=torch.float32), persistent=False
+        )
 
     def forward(self, code: Tensor, joints: Tensor, points_m: Tensor) -> Tensor:
         """Points of the hand at rest (N, P, 3), in order of part as `part_counts` shares them, to crop coordinates."""
