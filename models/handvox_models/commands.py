@@ -54,7 +54,7 @@ def train(
 ) -> None:
     """Train on freshly rendered scenes or on your own data, for a time budget."""
     with needs_extra("train"):
-        from handvox_models.datasets import open_dataset
+        from handvox_models.datasets.readers import open_dataset
         from handvox_models.training.plan import Plan
         from handvox_models.training.run import choose_resources, train_run
 
@@ -105,7 +105,7 @@ def evaluate(
     from handvox import HandEstimator
 
     with needs_extra("train"):
-        from handvox_models.datasets import open_dataset
+        from handvox_models.datasets.readers import open_dataset
         from handvox_models.datasets.base import Dataset
         from handvox_models.evaluation import report, scores
         from handvox_models.evaluation.color_tables import color_tables

@@ -34,7 +34,8 @@ _NO_HAND_IN_PICTURE = "no hand found; crop the picture to one hand, or give a bo
 
 
 def picture_box(frame: Frame, options: Options) -> Floats | None:
-    return None if options.box is None else box_corners(options.box, frame.depth.shape[1::-1])
+    size = frame.depth.shape[1::-1]
+    return None if options.box is None else box_corners(options.box, size).clip(0, np.subtract(size, 1))
 
 
 class HandEstimator:

@@ -16,7 +16,7 @@ from handvox.hand.cloud import PART_COLOURS, even_samples
 from handvox.hand.layout import own_layout
 from handvox_export.bundles import write_graphs
 from handvox_export.weights import read_bundle
-from handvox_models.datasets import open_dataset
+from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.pictures import camera_facing, cloud_distances
 from handvox_models.evaluation.scores import evaluate
 from handvox_models.networks.layers import channels_last

@@ -15,7 +15,7 @@ from handvox import Client, HandEstimator, HandTracker, topology
 from handvox.bundle import Bundle
 from handvox.errors import BadOptionError
 from handvox_export.bundles import read_source
-from handvox_models.datasets import open_dataset
+from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.scores import evaluate
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.synthesis.capture import capture

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from handvox.arrays import Floats
 from handvox.backends.base import Buffers, Run
@@ -29,8 +30,10 @@ from handvox_models.datasets.base import Truth
 from handvox_models.evaluation.measure import mean_mm, voxel_figures
 from handvox_models.evaluation.short_runs import markdown, short_run
 from handvox_models.evaluation.synthetic import held_out
+from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.training.checkpoint import Checkpoint
+from handvox_models.training.losses import Batch, Figures, mesh_loss
 from handvox_models.training.models import DEPTH
 
 _T = TypeVar("_T")
@@ -42,6 +45,7 @@ _KINDS: dict[VoxelKind, str] = {
     "columns": "Projective TSDF, summed along z",
 }
 _INPUTS = {"voxels": "Without heatmaps", "heatmaps": "Without the voxelized depth", "both": "Both"}
+_FARTHER = {"cycles": 3, "stride": 2.5}  # a regressed surface has farther to go than the fitted hand
 _FETCHED = ("joints", "surface", "occupancy")  # so that a GPU's work is waited for
 _REGISTRATIONS: tuple[Registration, ...] = ("none", "dispvox", "nrga", "nrga++", "gcn")
 
@@ -103,15 +107,32 @@ class _Study:
             rows.append([title, f"{np.mean(entropies):.4f}", f"{np.mean(errors_mm):.2f}"])
         return markdown("Table 2: inputs of the shape networks", ["Input", "Voxel error", "Vertex error, mm"], rows)
 
+    def _graph_network_for(self, regressor: TorchBackend) -> TorchBackend:
+        """The model's own, trained on to register that network's surfaces, for twice as long as the other runs."""
+        direct, own = regressor.networks["mesh"], self._shipped["mesh"]
+        config = own.config | {"registration": own.config["registration"] | _FARTHER}
+
+        def loss(nets: MeshNets, batch: Batch) -> Figures:
+            with torch.no_grad():
+                shaped = direct.to(batch["joints"].device).get_submodule("shape")(batch["voxels"], batch["joints"])
+            return mesh_loss(nets, batch, shaped.surface)
+
+        stage = replace(DEPTH.stages["mesh"], loss=loss, rate=4e-3)
+        path = self._folder / f"gcn-{self._samples}" / "mesh.pt"
+        return short_run(DEPTH, stage, lambda: replace(own, config=config), self._shipped, 2 * self._samples, path)
+
     def registrations(self) -> str:
-        """The short run's graph network registers its own surface; the model's own occupancy is every one's target."""
-        own, outputs = self._regressed("both")
+        """The model's own occupancy is every one's target."""
+        regressor, outputs = self._regressed("both")
         regressed, layout, backend = list(outputs), self._direct.layout, self._estimator.backend
+        own = self._graph_network_for(regressor)
         means: dict[str, tuple[float, float]] = {}
         for name in _REGISTRATIONS:
             errors_mm = []
             for case, direct in zip(self._cases, regressed, strict=True):
-                start = {**case.shaped, "surface": direct["surface"], "context": direct["context"]}
+                start = {**case.shaped, "surface": direct["surface"]}
+                if name == "gcn":  # it also reads features that are trained with it
+                    start |= {"context": own.run([Run(["shape"], case.shaped)])[0]["context"]}
                 moved = run(own if name == "gcn" else backend, register(layout, start, name))
                 served = self._timed(name, partial(run, backend, register(layout, case.shaped, name)))
                 errors_mm.append((case.error_mm(moved), case.error_mm(served)))

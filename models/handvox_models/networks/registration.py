@@ -30,9 +30,9 @@ class GraphBlock(nn.Module):
 class Registration(nn.Module):
     """Moves the surface onto the occupancy. Each node reads the volumes at its own place, not one global vector."""
 
-    def __init__(self, layout: Layout, nodes: int, width: int, blocks: int, cycles: int) -> None:
+    def __init__(self, layout: Layout, nodes: int, width: int, blocks: int, cycles: int, stride: float = 1) -> None:
         super().__init__()
-        self.graph, self.cycles = MeshGraph(layout, nodes), cycles
+        self.graph, self.cycles, self.unit = MeshGraph(layout, nodes), cycles, _MOVE_UNIT * stride
         self.identity = nn.Parameter(torch.randn(1, len(self.graph.vertex_ids), width) * 0.3)
         self.read = nn.Linear(CONTEXT_CHANNELS + 12, width)
         self.blocks = nn.ModuleList(GraphBlock(width) for _ in range(blocks))
@@ -56,7 +56,7 @@ class Registration(nn.Module):
             x = x + self.read(torch.cat([readings.transpose(1, 2), normals, at[:, 1]], -1))
             for block in self.blocks:
                 x = block(x, self.graph.neighbours)
-            step = self.move(x).float() * _MOVE_UNIT
+            step = self.move(x).float() * self.unit
             moves = moves + step[..., :3] + step[..., 3:] * normals
             cycles.append(moves)
         return cycles

@@ -19,11 +19,11 @@ class TorchBackend:
 
     def __init__(self, graphs: Mapping[str, Graph], networks: Mapping[str, nn.Module], device: str = "cpu") -> None:
         """`networks` are by stage, and on `device`."""
-        self._graphs, self._networks, self.device = graphs, networks, device
+        self._graphs, self.networks, self.device = graphs, networks, device
 
     def run(self, calls: Sequence[Run]) -> list[Buffers]:
         outputs: dict[str, Any] = {}
         for graph in (self._graphs[name] for name in calls[0].graphs):
             batch = {name: np.stack([call.inputs[name] for call in calls]) for name in graph.inputs}
-            outputs |= graph.run(self._networks[graph.stage], batch)
+            outputs |= graph.run(self.networks[graph.stage], batch)
         return [{name: rows[index] for name, rows in outputs.items()} for index in range(len(calls))]

@@ -84,29 +84,27 @@ def hand_loss(outputs: Sequence[Tensor], heatmap_loss: Tensor, batch: Batch, joi
     }
 
 
-def mesh_loss(nets: MeshNets, batch: Batch) -> Figures:
-    """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less."""
-    out, truth, graph = (
-        nets.shape(batch["voxels"], batch["joints"], batch.get("posed")),
-        batch["vertices"],
-        nets.registration.graph,
-    )
-    z = cell_centres(SHAPE_GRID, truth.device)
-    layers = slice(int(torch.randint(4, ())), None, 4)
+def mesh_loss(nets: MeshNets, batch: Batch, start: Tensor | None = None) -> Figures:
+    """Equation 3 on a random quarter of the layers, and equations 4 and 8 unsquared, which outliers sway less.
+
+    The registration learns on the network's own surface, or on `start`.
+    """
+    out, truth = nets.shape(batch["voxels"], batch["joints"], batch.get("posed")), batch["vertices"]
+    z, layers = cell_centres(SHAPE_GRID, truth.device), slice(int(torch.randint(4, ())), None, 4)
     entropy = functional.binary_cross_entropy_with_logits(
         occupancy_grid(out.spans, z[layers].contiguous()).clamp(min=-40), batch["occupancy"][:, layers].float()
     )
-    surface = out.surface.detach()
+    surface, graph = out.surface.detach() if start is None else start, nets.registration.graph
     cycles = nets.registration(surface, out.spans.detach(), out.context, out.front_z)
     meshes = {"surface": out.surface}
     meshes |= {f"cycle_{i + 1}": surface + graph.to_vertices(moves) for i, moves in enumerate(cycles)}
-    errors = {name: distance(mesh, truth).mean(1) for name, mesh in meshes.items()}
     # Neighbours that move alike cannot fold the mesh.
     bend = distance(cycles[-1], gather(cycles[-1], graph.neighbours).mean(1)).mean()
     # Sliding along the skin shows far less than leaving it, so the error along the normal counts again.
     misses = gather(surface - truth, graph.vertex_ids) + cycles[-1]
     off_skin = (misses * graph.normals(truth)).sum(-1).abs().mean()
-    loss = 40 * off_skin + 25 * entropy + 20 * torch.stack([*errors.values()]).mean(1).sum() + 8 * bend
+    errors = distance(torch.stack([*meshes.values()]), truth).mean((1, 2))
+    loss = 40 * off_skin + 25 * entropy + 20 * errors.sum() + 8 * bend
     return {"loss": loss, "entropy": entropy} | {
         f"{name}_mm": mean_error_mm(mesh, batch) for name, mesh in meshes.items()
     }

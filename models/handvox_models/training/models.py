@@ -181,7 +181,7 @@ PAPER = Model(
 _COLOR = {"heatmaps": True, "template": "parts", "width": 128}
 COLOR = Model(
     "color",
-    Method(aligned_m=0.25, crop_px=128, agreement=(0, 0.5, 1, 1), shape_graphs=()),
+    Method(aligned_m=0.25, crop_px=128, wrong_side_share=0.22, agreement=(0, 0.5, 1, 1), shape_graphs=()),
     color_graphs,
     {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, rate=2e-3)},
     quantized=("pose",),

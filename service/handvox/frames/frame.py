@@ -40,7 +40,7 @@ class Frame:
     @classmethod
     def of(cls, depth: "Array | Frame") -> "Frame":
         if isinstance(depth, Frame):
-            return depth if type(depth) is cls else cls(depth.depth)  # which refuses a picture
+            return depth if depth.depth.ndim == 2 else cls(depth.depth)  # which refuses a picture
         return cls(depth)
 
     @staticmethod

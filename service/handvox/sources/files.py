@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted, ns
 
 from handvox.arrays import Array
 from handvox.errors import BadCameraError, BadFrameError, HandvoxError, needs_extra
@@ -73,6 +72,7 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """A folder's frames in order, or the one file that is named."""
     if not folder.is_dir():
         return [folder]
+    from natsort import natsorted, ns  # here, since training on a bare GPU image reads single files
 
     def is_frame(file: Path) -> bool:
         ours = file.name.endswith(OVERLAY_ENDING) or file.name == _RAYS

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from handvox.pipeline.method import Method
 from handvox_models.networks.color.encoder import Encoder
@@ -10,7 +11,17 @@ from handvox_models.networks.layers import Up, conv
 from handvox_models.networks.pose import PoseOutput, cell_grid, hand_head, hand_outputs, voted_pose
 
 CODE = 512
-_HIDDEN = 128
+_HIDDEN, _HANDEDNESS_GAIN = 128, 2.5
+
+
+def _with_handedness(pose: PoseOutput) -> PoseOutput:
+    """The side is where the thumb is, flipped if the back is shown. That is slow to learn, and quick to work out."""
+    joints = pose.joints.detach()
+    if_right = functional.normalize(
+        torch.linalg.cross(joints[:, 5] - joints[:, 17], joints[:, 9] - joints[:, 0]), dim=-1
+    )
+    agreement = (if_right * pose.palm[:, 1]).sum(-1, keepdim=True)
+    return pose._replace(logits=pose.logits + functional.pad(agreement * _HANDEDNESS_GAIN, (1, 0)))
 
 
 class ColorNet(nn.Module):
@@ -44,7 +55,8 @@ class ColorNet(nn.Module):
         hand = self.hand_head(code).float()
         if self.heatmaps:
             middle = self.mix(self.up_middle(coarse, middle) + self.spread(code)[..., None, None])
-            return voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand), code.float()
+            pose = voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand)
+            return _with_handedness(pose), code.float()
         joints, none = torch.unflatten(self.pose_decoder(code).float(), 1, (-1, 3)), hand[:, :0]
         log_errors, rest = hand[:, : self.joint_count] - 2.5, hand[:, self.joint_count :]
         return PoseOutput(joints, log_errors, *hand_outputs(rest), none, none), code.float()
