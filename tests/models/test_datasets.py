@@ -155,7 +155,9 @@ def test_a_wrong_folder_names_what_was_expected(root, tmp_path):
         (lambda line: line | {"source": "none.png"}, "does not exist"),
         (lambda line: {"source": line["source"]}, "no 'hands'"),
         (lambda line: line | {"hands": [line["hands"][0] | {"side": "Right hand"}]}, "left, right"),
-        (lambda line: line | {"hands": [{"side": "left", "joints": [[0, 0, 1]] * 14}]}, "21 finite points"),
+        (lambda line: line | {"hands": [{"side": "left", "joints": [[0, 0, 1]] * 14}]}, "21 points"),
+        (lambda line: line | {"space": "World"}, "camera, world, wrist"),
+        (lambda line: [line], "one JSON object"),
         (
             lambda line: (
                 line | {"hands": [{"side": "left", "joints": (np.array(line["hands"][0]["joints"]) * 1000).tolist()}]}

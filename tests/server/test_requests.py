@@ -108,7 +108,8 @@ def test_topology_is_the_same_everywhere(server, client):
     assert json.loads(handvox("topology", "--axes", "unity").stdout) == expected
     assert server.http.get("/v1/topology.glb?side=left").content.startswith(b"glTF")
     assert server.http.get("/v1/models").json()["models"] == [
-        {"name": "depth", "backend": "cpu", "device": "cpu", "precision": "int8"}
+        {"name": name, "backend": "cpu", "device": "cpu", "precision": "int8", "input": name}
+        for name in ("depth", "color")
     ]
 
 

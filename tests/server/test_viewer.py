@@ -68,7 +68,7 @@ def test_the_demo_clip_plays_and_a_dropped_frame_can_be_orbited(page, server):
     page.set_input_files(
         "#files", {"name": "<b>8 bits.png", "mimeType": "image/png", "buffer": encoded(np.ones((480, 640), "u1"))}
     )
-    expect(page.locator("#message")).to_contain_text("no metric depth")
+    expect(page.locator("#message")).to_contain_text("crop the picture")
     expect(page.locator("#caption")).to_have_text("<b>8 bits.png")
 
 

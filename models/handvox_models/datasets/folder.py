@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from handvox_models.datasets.mano import Mano
 from handvox_models.datasets.pictures import Photo, PicturedHand, read_picture
 
 LABELS, SKELETON = "labels.jsonl", "skeleton.json"
-_TITLE = "handvox"
+_TITLE, _A_LINE = "handvox", "each line must be one JSON object, with nothing around or between them"
 
 
 class Labels:
@@ -52,7 +52,14 @@ class Labels:
     def line(self, index: int) -> Any:
         with self._path.open("rb") as file:
             file.seek(self._starts[index, 1])
-            return json.loads(file.readline())
+            try:
+                line = json.loads(file.readline())
+            except json.JSONDecodeError as error:
+                raise BadDataError(f"{_A_LINE} ({error.msg}, at column {error.colno})") from None
+        if not isinstance(line, dict):
+            raise BadDataError(_A_LINE)
+        check_choice("space", line.get("space", "camera"), Literal["camera", "world", "wrist"])
+        return line
 
     def file(self, name: str) -> Path:
         relative = PureWindowsPath(name)
@@ -64,8 +71,10 @@ class Labels:
         """An array that is written out, or the name of a .npy file."""
         given = decode_npy(self.file(value).read_bytes()) if isinstance(value, str) else value
         points = np.array(given, float)
-        if points.shape != (count or len(points), 3) or not np.isfinite(points).all():
-            raise BadDataError(f"{name} must be {count or 'some'} finite points of x, y and z, not {points.shape}")
+        if points.shape != (count or len(points), 3):
+            raise BadDataError(f"{name} must be {count or 'some'} points of x, y and z, not {points.shape}")
+        if not np.isfinite(points).all():
+            raise BadDataError(f"{name} has a missing or infinite number; leave out a hand that is not wholly labelled")
         return points
 
 
@@ -126,7 +135,7 @@ def _pictures(labels: Labels, split: str) -> Dataset[Photo]:
 def own_folder(root: Path, split: str, _: Mano | None) -> Dataset[Any]:
     folder, split = split_folder(root, split)
     labels = Labels(folder)
-    with reading(folder / LABELS):
+    with reading(labels.place(0) if len(labels) else folder / LABELS):
         if len(labels) and labels.line(0).get("space") == "wrist":
             return _pictures(labels, split)
     declared = next(filter(Path.is_file, (folder / SKELETON, root / SKELETON)), None)

@@ -67,6 +67,16 @@ def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mes
     return [tube(base_m, base_m + stick, np.full(2, rng.uniform(0.005, 0.025))) for stick in sticks]
 
 
+def _tool(rng: Generator, base_m: Floats, axes: Floats) -> list[Mesh]:
+    """Scissors, pliers or cutlery that lie on a table. Blurred, their prongs are much like fingers."""
+    heading, girth_m, prongs = rng.uniform(0, 7), rng.uniform(0.004, 0.014), []
+    for turn in rng.normal(heading, rng.uniform(0.1, 0.6), rng.integers(2, 5)) + np.pi * (rng.random() < 0.3):
+        along = axes @ np.array([np.cos(turn), 0, np.sin(turn)])
+        start_m, end_m = (base_m + axes[:, 1] * girth_m + along * rng.uniform(0.02, 0.12) * way for way in (-1, 1))
+        prongs += [tube(start_m, end_m, np.full(2, girth_m)), BALL.moved(axes * (0.025, girth_m * 1.3, 0.02), start_m)]
+    return prongs
+
+
 def table(rng: Generator, point_m: Floats, up: Floats, keep_clear_m: Floats) -> list[Mesh]:
     """A table or a wall through `point_m`, and clutter on it that stays away from the points `keep_clear_m`."""
     axes = axes_from(up, rng.normal(size=3))
@@ -77,6 +87,9 @@ def table(rng: Generator, point_m: Floats, up: Floats, keep_clear_m: Floats) -> 
         base_m, size_m = point_m + axes @ (rng.normal(0, 0.22, 3) * (1, 0, 1)), rng.uniform(0.03, 0.12)
         if np.linalg.norm(keep_clear_m - base_m - up * size_m / 2, axis=1).min() > size_m * 1.1:
             meshes += thing(rng, base_m, up, size_m)
+    for base_m in point_m + rng.normal(0, 0.16, (rng.integers(3), 3)) * (1, 0, 1) @ axes.T:
+        if np.linalg.norm(keep_clear_m - base_m, axis=1).min() > 0.09:
+            meshes += _tool(rng, base_m, axes)
     if rng.random() < 0.3:  # something small, within reach
         base_m = point_m + axes @ (rng.normal(0, 0.09, 3) * (1, 0, 1))
         meshes += thing(rng, base_m, up, rng.uniform(0.015, 0.04))

@@ -50,7 +50,7 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
     half_view = np.array([width, height]) / (2 * focal)
     z_m = min(np.exp(rng.normal(np.log(0.58), 0.45)), focal / rng.uniform(220, 320), rng.uniform(1.2, 1.6))
     z_m = max(z_m, rng.uniform(0.15, 0.28))
-    at_table = not in_the_air and rng.random() < (0.17 if hands else 0.25)
+    at_table = not in_the_air and rng.random() < (0.17 if hands else 0.4)
     if at_table:
         z_m = min(max(z_m, rng.uniform(0.3, 0.95)), focal / 240)
     reach = half_view * 0.95 if rng.random() < 0.3 and not in_the_air else np.maximum(half_view * 0.9 - 0.1 / z_m, 0)

@@ -95,7 +95,7 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module) -> Iterator[Sa
         decoys[True] = labelled_decoys(rng, feed.data, decoys[False])
     methods = {False: replace(feed.method, layout=own_layout()), True: feed.method}
     while True:
-        is_hand, from_data, hand = rng.random() < 0.85 or not feed.first_looks, feed.draws_data(rng), None
+        is_hand, from_data, hand = rng.random() < 0.8 or not feed.first_looks, feed.draws_data(rng), None
         aligned, method = rng.random() < (0.6 if is_hand else 0.55) or not feed.first_looks, methods[from_data]
         if is_hand:
             depth, hand = next(hands[from_data])

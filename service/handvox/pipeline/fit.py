@@ -52,7 +52,7 @@ _BOUNDS.T[_LENGTHS] = -0.2, 0.2, 0.04
 _BOUNDS.T[[GROWN, SWOLLEN]] = (-0.008, 0.008, 0.002), (-0.008, 0.008, 0.0012)
 
 # How many times its prior one clear frame tells of each of a build's parameters.
-_TOLD_BY_A_FRAME = np.r_[120, np.full(len(_BUILD) - 1, 8)]
+_TOLD_BY_A_FRAME = np.r_[120, np.full(len(_BUILD) - 1, 3)]
 _MOST_FRAMES, _FRAMES_AFTER_A_GAP = 90, 3
 
 
@@ -127,6 +127,7 @@ def fit_hand(
     `doubt` scales the joints' errors along x, y and z.
     """
     start, bounds = _prior(pose.joints_m, pose.free_angles, method.angle_error)
+    bounds[2, _BUILD[1:]] *= method.build_error
     if build and build.frames:
         start[_BUILD] = build.values
         bounds[2, _BUILD] /= np.sqrt(1 + _TOLD_BY_A_FRAME * build.frames)

@@ -27,6 +27,7 @@ class Method:
     fitted_joints: bool = True  # ...and report its joints in their place
     probing_steps: int = 0  # of the fit's steps, those that also put the skin on the readings
     angle_error: float = 0.25  # radians: how far the fit expects the network's angles to be off
+    build_error: float = 1.0  # scales how far it lets shape and bone lengths stray from the template's
     shape_graphs: Sequence[str] = ("shape",)  # independent of each other
     crop_px: int | None = None  # a colour model's crop; such a model has no voxels and no detector
     layout: Layout = field(default_factory=own_layout)

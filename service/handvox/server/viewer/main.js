@@ -2,6 +2,10 @@
 import { Display, element, unpack } from "./display.js";
 
 const MOST_IN_FLIGHT = 2;
+const NO_MODEL = {
+  color: "This picture holds no metric depth. For a photo of a hand, start the server with --model color.",
+  depth: "This server reads pictures, not depth. Drop a photo of a hand.",
+};
 const display = new Display();
 let stop = () => {};
 let dropped = {};
@@ -43,7 +47,7 @@ async function start(source) {
     if (source === watchFeed) return watchFeed(await (await request("v1/topology")).json());
     const input = source === showDropped && (await isPicture(dropped.frame)) ? "color" : "depth";
     const model = (await (await request("v1/models")).json()).models.find((each) => each.input === input);
-    if (!model) throw new Error(input === "color" ? "This is a colour picture. Start the server with --model color." : "This server reads pictures. Drop one of a hand.");
+    if (!model) throw new Error(NO_MODEL[input]);
     const query = new URLSearchParams({ model: model.name });
     await source(await (await request(`v1/topology?${query}`)).json(), stopping.signal, model);
   } catch (error) {
@@ -93,7 +97,10 @@ async function showDropped(topology, signal, model) {
   const typed = [...element("camera").elements].filter((input) => input.value.trim());
   const query = new URLSearchParams(typed.map((input) => [input.name, input.value.trim()]));
   query.set("model", model.name);
-  if (model.input === "color") query.set("cloud", "true"), query.set("cloud_points", "4096");
+  if (model.input === "color") {
+    query.set("cloud", "true");
+    query.set("cloud_points", "4096");
+  }
   const body = new FormData();
   for (const [name, file] of Object.entries(dropped)) body.append(name, file);
   const shown = await preview(query, body);
