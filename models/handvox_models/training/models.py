@@ -99,7 +99,7 @@ _MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "widt
 _DISPVOX = {"widths": [16, 48, 96]}
 DEPTH = Model(
     "depth",
-    Method(agreement=(0.47, 0.37, 0.35, 2.7), probing_steps=2, angle_error=0.18, build_error=0.45),
+    Method(agreement=(0.47, 0.37, 0.35, 2.7), probing_steps=2, angle_error=0.18, build_error=0.3),
     depth_graphs,
     {
         "detector": _DETECTOR,
