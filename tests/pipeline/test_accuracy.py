@@ -25,8 +25,8 @@ def in_the_air(estimator):
 
 def test_unseen_synthetic_hands_in_the_air(in_the_air):
     assert len(in_the_air) > 140
-    assert np.mean([mean_mm(hand.joints, truth.joints_m) for truth, hand in in_the_air]) < 7.5
-    assert np.mean([mean_mm(hand.vertices, truth.vertices_m) for truth, hand in in_the_air]) < 7
+    assert np.mean([mean_mm(hand.joints, truth.joints_m) for truth, hand in in_the_air]) < 6.5
+    assert np.mean([mean_mm(hand.vertices, truth.vertices_m) for truth, hand in in_the_air]) < 6.5
 
 
 def test_no_mesh_is_inside_out_or_more_folded_than_true_skin(in_the_air):

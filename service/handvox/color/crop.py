@@ -7,6 +7,7 @@ from handvox.pipeline.method import Method
 from handvox.voxels.cube import DOWN, Cube
 
 _MOST_TAPS = 4  # across one of the crop's pixels, so that time does not grow with the picture
+_PIXELS_A_TAP = 2.2  # a bilinear sample already spans two
 _FORWARD = np.array([0.0, 0.0, 1.0])
 
 
@@ -28,7 +29,7 @@ def around_hand(method: Method, joints: Floats, is_right: bool) -> Cube:
 def cropped(pixels: Array, cube: Cube, side: int) -> Floats:
     """(channels, side, side) float32 from 0 to 1, of bytes (H, W, channels). Outside the picture it is black."""
     steps = np.ascontiguousarray(cube.axes[:2, :2].T * (cube.size_m / side))
-    taps = min(max(round(cube.size_m / side), 1), _MOST_TAPS)
+    taps = min(int(cube.size_m / side / _PIXELS_A_TAP) + 1, _MOST_TAPS)
     readable = np.ascontiguousarray(pixels).view()
     readable.flags.writeable = False  # to Numba, writable arrays are another type, with a kernel of their own
     return _resampled(readable, cube.centre_m[:2] - steps.sum(0) * (side / 2), steps / taps, side, taps)
