@@ -105,8 +105,8 @@ def evaluate(
     from handvox import HandEstimator
 
     with needs_extra("train"):
-        from handvox_models.datasets.readers import open_dataset
         from handvox_models.datasets.base import Dataset
+        from handvox_models.datasets.readers import open_dataset
         from handvox_models.evaluation import report, scores
         from handvox_models.evaluation.color_tables import color_tables
         from handvox_models.evaluation.synthetic import held_out, held_out_photos

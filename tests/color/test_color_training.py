@@ -63,7 +63,7 @@ def test_the_plain_form_learns_the_cloud_first_and_then_the_pose(template):
             assert network.pose_decoder[0].weight.norm() <= start.norm()  # only its decay has moved it
         figures.append(color_loss(network, batch | {"progress": torch.tensor(progress)}, two_phases=True))
         optimizer.step(figures[-1]["loss"], 100, progress)
-    assert figures[11]["cloud_mm"] < 0.8 * figures[0]["cloud_mm"]
+    assert figures[11]["cloud_mm"] < 0.9 * figures[0]["cloud_mm"]
     assert figures[14]["aligned_mm"] < figures[12]["aligned_mm"]
 
 

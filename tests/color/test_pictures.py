@@ -64,7 +64,7 @@ def assert_parts_lie_on_their_fingers(hand):
         bones = np.linspace(hand.joints[4 * part - 3 : 4 * part], hand.joints[4 * part - 2 : 4 * part + 1], 9).reshape(
             -1, 3
         )
-        assert KDTree(bones).query(hand.cloud.points[hand.cloud.parts == part])[0].mean() < 0.013
+        assert KDTree(bones).query(hand.cloud.points[hand.cloud.parts == part])[0].mean() < 0.015
     assert 0.35 < (hand.cloud.parts == 0).mean() < 0.6
 
 

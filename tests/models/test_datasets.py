@@ -13,10 +13,10 @@ from PIL import Image
 
 import trees
 from handvox.errors import BadDataError, BadOptionError
-from handvox_models.datasets.readers import open_dataset
 from handvox_models.datasets.base import Answer
 from handvox_models.datasets.mano import Mano
 from handvox_models.datasets.pickles import load_pickle
+from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.scores import evaluate
 from support import handvox, mean_mm
 

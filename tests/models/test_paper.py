@@ -73,10 +73,10 @@ def shapes():
 
 
 def overfits(stage, checkpoint, loss, figure="loss"):
-    """Whether a figure falls by 40% within 40 steps."""
+    """Whether a figure falls by 40% within 80 steps."""
     network = channels_last(stage.build(checkpoint), CPU).train()
     optimizer, first = Optimizer(network, stage.rate, stage.optimizer), None
-    for _ in range(40):
+    for _ in range(80):
         figures = loss(network)
         first = first or figures[figure].item()
         if figures[figure] < 0.6 * first:

@@ -47,6 +47,7 @@ def test_each_network_overfits_a_batch(shipped, name):
     network = channels_last(stage.network(DEPTH.method, **stage.config), torch.device("cpu"))
     optimizer, losses = Optimizer(network, stage.rate), []
     for _ in range(20):
+        torch.manual_seed(0)  # some losses draw noise of their own
         losses.append(stage.loss(network, batch)["loss"])
         optimizer.step(losses[-1], 100, 0)
     assert losses[-1] < 0.7 * losses[0]

@@ -68,6 +68,8 @@ def decode_picture(data: bytes, width: int | None = None, height: int | None = N
     check_bytes(len(data))
     if width and height and len(data) == 3 * width * height:
         return np.frombuffer(data, np.uint8).reshape(height, width, 3)
+    if width and height and len(data) in (2 * width * height, 4 * width * height):
+        raise BadFrameError(f"the frame has {len(data) // (width * height)} bytes a pixel, not 3, and {_NOT_A_PICTURE}")
     try:
         with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as picture:
             if picture.width * picture.height > MOST_PICTURE_PIXELS:
