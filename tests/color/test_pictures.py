@@ -60,11 +60,14 @@ def test_a_picture_without_a_hand_gives_none(color):
 
 
 def assert_parts_lie_on_their_fingers(hand):
+    distances_m = []
     for part in range(1, 6):
         bones = np.linspace(hand.joints[4 * part - 3 : 4 * part], hand.joints[4 * part - 2 : 4 * part + 1], 9).reshape(
             -1, 3
         )
-        assert KDTree(bones).query(hand.cloud.points[hand.cloud.parts == part])[0].mean() < 0.015
+        distances_m += list(KDTree(bones).query(hand.cloud.points[hand.cloud.parts == part])[0])
+    assert np.mean(distances_m) < 0.013
+    assert set(hand.cloud.parts) == set(range(6))
     assert 0.35 < (hand.cloud.parts == 0).mean() < 0.6
 
 

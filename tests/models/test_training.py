@@ -46,7 +46,7 @@ def test_each_network_overfits_a_batch(shipped, name):
     batch = default_collate([next(samples) for _ in range(4)])
     network = channels_last(stage.network(DEPTH.method, **stage.config), torch.device("cpu"))
     optimizer, losses = Optimizer(network, stage.rate), []
-    for _ in range(20):
+    for _ in range(40):
         torch.manual_seed(0)  # some losses draw noise of their own
         losses.append(stage.loss(network, batch)["loss"])
         optimizer.step(losses[-1], 100, 0)

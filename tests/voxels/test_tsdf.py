@@ -95,9 +95,7 @@ def test_the_other_inputs_are_their_formulas(seed):
     directional, near = directional_tsdf(depth, cube), abs(projective) < 0.8
     assert (np.signbit(directional) == np.signbit(projective)).all()
     assert (np.linalg.norm(directional, axis=0)[near] > abs(projective[near]) - 1e-3).mean() > 0.995
-    assert (abs(directional[2]) - abs(projective))[near].mean() == pytest.approx(
-        0, abs=0.05
-    )  # z is nearly along the ray
+    assert (abs(directional[2]) - abs(projective))[near].mean() == pytest.approx(0, abs=0.05)
 
 
 @given(st.integers(0, 10**6))
