@@ -93,11 +93,12 @@ class HandEstimator:
             raise BadOptionError(f"this estimator holds the model {name!r}; pass another to HandEstimator()")
         if self.takes_pictures and (options.occupancy or options.registration != Options.registration):
             raise BadOptionError(f"{name} reads pictures, and has no occupancy to register to; leave both out")
-        if (options.mesh or options.occupancy or options.cloud) and not self.has_mesh:
+        meshed = options.mesh or options.cloud
+        if (meshed or options.occupancy) and not self.has_mesh:
             raise BadOptionError(f"{name} was trained on joints alone; leave out mesh, cloud and occupancy")
         if (options.openxr or options.gestures) and not self.method.layout.has_own_joints:
             raise BadOptionError(f"{name} has its data set's skeleton, not handvox's; leave out openxr and gestures")
-        if options.mesh and options.registration == "dispvox" and "dispvox" not in self.bundle.manifest["graphs"]:
+        if meshed and options.registration == "dispvox" and "dispvox" not in self.bundle.manifest["graphs"]:
             raise BadOptionError(f"{name} has no DispVoxNet; choose another registration, or train --stage dispvox")
 
     def result(self, frame: Frame, view: View | None, hands: list[Hand], number: int | None = None) -> Result:

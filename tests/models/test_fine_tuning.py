@@ -150,6 +150,8 @@ def test_a_bundle_and_a_checkpoint_of_format_1_still_open(tmp_path, depth, camer
     old.verify()
     with pytest.raises(BadOptionError, match="--stage dispvox"):
         old.estimate(depth, camera, mesh=True, registration="dispvox")
+    with pytest.raises(BadOptionError, match="--stage dispvox"):
+        old.estimate(depth, camera, cloud=True, registration="dispvox")
 
     (tmp_path / "run").mkdir()
     for name, checkpoint in read_source(str(tmp_path)).items():
