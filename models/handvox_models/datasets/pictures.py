@@ -50,6 +50,10 @@ class PicturedHand:
         placed: Floats = (points_m - self.truth.joints_m.mean(0)) * self._per_metre + np.append(self.pixels.mean(0), 0)
         return placed
 
+    def from_picture(self, points: Floats) -> Floats:
+        placed: Floats = (points - np.append(self.pixels.mean(0), 0)) / self._per_metre + self.truth.joints_m.mean(0)
+        return placed
+
     @cached_property
     def joints(self) -> Floats:
         """In picture space."""

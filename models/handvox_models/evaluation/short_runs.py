@@ -22,15 +22,17 @@ def short_run(
     earlier: Mapping[str, Checkpoint],
     samples: int,
     path: Path,
+    batch_size: int = 16,
+    workers: int | None = None,
 ) -> TorchBackend:
     """The stage that `path` is named for, trained on so many aligned right hands. A run that is there is resumed."""
     torch.manual_seed(0)
     state = Checkpoint.load(path) if path.exists() else start()
-    method, resources = model.method_of(state), choose_resources("auto", None, None)
+    method, resources = model.method_of(state), choose_resources("auto", workers, None)
     if state.samples < samples:
         tell(f"Training {path.parent.name}")
         stage = model.bound(
-            replace(stage, batch_size=16, gpu_batch_factor=1),
+            replace(stage, batch_size=batch_size, gpu_batch_factor=1),
             Feed(method, first_looks=False),
             earlier,
             resources.device,

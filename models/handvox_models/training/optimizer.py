@@ -42,7 +42,7 @@ class Optimizer:
             self._parts[name] = (
                 torch.optim.RMSprop(others)
                 if name == "rmsprop"
-                else torch.optim.Adam(others, weight_decay=1e-6 * (name != "adam"))
+                else torch.optim.Adam(others, weight_decay=1e-6 * (name != "adam"), fused=True)
             )
 
     def step(self, loss: Tensor, steps: int, progress: float) -> None:
