@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from handvox.backends.base import Buffers, Run
 from handvox.backends.cpu import CpuBackend
@@ -69,9 +70,30 @@ def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[
     return recorder.inputs
 
 
+def _widen_stacks(model: onnx.ModelProto) -> None:
+    """Give a convolution's stacked inputs blank channels up to a multiple of four, which the fastest kernels need."""
+    graph = model.graph
+    shapes = {
+        value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        for value in onnx.shape_inference.infer_shapes(model).graph.value_info
+    }
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for stack in (node for node in graph.node if node.op_type == "Concat"):
+        name = stack.output[0]
+        users, shape = [node for node in graph.node if name in node.input], shapes.get(name, [])
+        if [user.op_type for user in users] == ["Conv"] and len(shape) == 4 and (missing := -shape[1] % 4):
+            stored = weights[users[0].input[1]]
+            filters = np.pad(numpy_helper.to_array(stored), [(0, 0), (0, missing), (0, 0), (0, 0)])
+            stored.CopyFrom(numpy_helper.from_array(filters, stored.name))
+            stack.input.append(f"{name}.blank")
+            graph.initializer.append(numpy_helper.from_array(np.zeros((1, missing, *shape[2:]), "f4"), stack.input[-1]))
+    del graph.value_info[:]
+
+
 def quantize(data: bytes, samples: list[Buffers]) -> bytes:
     """For batch 1, with norm layers folded, and activation ranges from `samples`."""
     model = folded(data, batch=1)
+    _widen_stacks(model)
     from onnxruntime.quantization import QuantType, quantize_static  # after `folded`, which turns telemetry off
 
     settings = {

@@ -2,18 +2,16 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from handvox.pipeline.method import Method
-from handvox_models.networks.layers import Up, conv, down, relief_filters
+from handvox.pipeline.shrink import HEIGHT, WIDTH
+from handvox_models.networks.layers import Relief, Up, conv, down
 
 _VOTE_UNIT_M = 0.05
 
 
 class Detector(nn.Module):
     """Sees shape and true size, and not distance, so it carries over to any lens."""
-
-    filters: Tensor
 
     def __init__(self, _: Method, widths: list[int]) -> None:
         super().__init__()
@@ -25,7 +23,7 @@ class Detector(nn.Module):
         self.up_fine = Up(middle, fine, conv(fine, fine, 1))
         self.head = nn.Conv2d(fine, 4, 1)
         nn.init.constant_(self.head.get_parameter("bias")[:1], -4)
-        self.register_buffer("filters", relief_filters(), persistent=False)
+        self.relief = Relief(HEIGHT, WIDTH)
 
     def forward(self, depth_m: Tensor, focal: Tensor) -> Tensor:
         """Depth (N, 128, 160) and focal lengths (N,) to (N, 4, 32, 40), for every fourth pixel.
@@ -36,10 +34,9 @@ class Detector(nn.Module):
             valid = (depth_m[:, None] > 0).float()
             z_m = (depth_m[:, None] + (1 - valid) * 4).clamp(max=4)
             log_z, focal = z_m.log(), focal.view(-1, 1, 1, 1)
-            relief = functional.conv2d(log_z, self.filters, padding=2) * focal
-            step = relief[:, 2:] * z_m / focal
-            features = [valid, (log_z - focal.log() + 5) * valid, (relief * 0.35).clamp(-1, 1), (step * 8).clamp(-1, 1)]
-            stacked = torch.cat(features, 1)
+            relief, size = self.relief(log_z), (log_z + (5 - focal.log())) * valid
+            shape = *(each * (focal * 0.35) for each in relief), relief[2] * z_m * 8
+            stacked = torch.cat([valid, size, *(each.clamp(-1, 1) for each in shape)], 1)
         fine = self.fine(stacked.contiguous(memory_format=torch.channels_last) if self.training else stacked)
         middle = self.middle(fine)
         coarse = self.coarse(middle)

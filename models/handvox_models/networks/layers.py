@@ -64,11 +64,23 @@ def cell_centres(cells: int, device: torch.device | None = None) -> Tensor:
     return (torch.arange(cells, device=device) + 0.5) * (2 / cells) - 1
 
 
-def relief_filters() -> Tensor:
-    """(3, 1, 5, 5): the slope along x, the slope along y, and the height over the neighbourhood."""
-    filters = torch.zeros(3, 1, 5, 5)
-    filters[0, 0, 2, 1], filters[0, 0, 2, 3] = -0.5, 0.5
-    filters[1, 0] = filters[0, 0].T
-    filters[2] = -1 / 25
-    filters[2, 0, 2, 2] += 1
-    return filters
+class Relief(nn.Module):
+    """Of (N, 1, H, W): the slope along x, the slope along y, and the height over the 5 x 5 neighbourhood.
+
+    By banded matrices, since runtimes are slow at a convolution of one channel.
+    """
+
+    slope_x: Tensor
+    slope_y: Tensor
+    mean_x: Tensor
+    mean_y: Tensor
+
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__()
+        for axis, size, sign in (("x", width, 1), ("y", height, -1)):
+            apart = torch.arange(size)[:, None] - torch.arange(size)
+            self.register_buffer(f"slope_{axis}", (apart.abs() == 1) * apart * (sign / 2), persistent=False)
+            self.register_buffer(f"mean_{axis}", (apart.abs() <= 2) / 5, persistent=False)
+
+    def forward(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return z @ self.slope_x, self.slope_y @ z, z - self.mean_y @ z @ self.mean_x

@@ -5,11 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox.hand.layout import Layout
+from handvox.voxels.occupancy import SHAPE_GRID
 from handvox_models.networks.mesh_graph import MeshGraph, gather
 from handvox_models.networks.shape import CONTEXT_CHANNELS, occupancy_logits
 
 _PROBE = 0.035  # how far inside and outside each node the volumes are read: about 4 mm
 _MOVE_UNIT = 0.02
+_LAST_CENTRE = 1 - 1 / SHAPE_GRID
 
 
 class GraphBlock(nn.Module):
@@ -22,7 +24,8 @@ class GraphBlock(nn.Module):
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         own = self.narrow(x)
-        around = gather(own, neighbours).mean(1)
+        shares = torch.full((1, len(neighbours)), 1 / len(neighbours), device=x.device)
+        around = (shares @ gather(own, neighbours).flatten(2)).view_as(own)  # a mean, as the faster product
         update: Tensor = self.widen(torch.cat([own, around, own.mean(1, keepdim=True).expand_as(own)], -1))
         return x + update
 
@@ -48,7 +51,8 @@ class Registration(nn.Module):
         for _ in range(self.cycles):
             at = probes + moves.detach()[:, None]
             across = at[..., :2]
-            columns = functional.grid_sample(spans, across, padding_mode="border", align_corners=False)
+            within = across.clamp(-_LAST_CENTRE, _LAST_CENTRE)  # as padding by the border would, at a fifth of the cost
+            columns = functional.grid_sample(spans, within, align_corners=False)
             inside = occupancy_logits(columns, at[:, None, ..., 2]).sigmoid()
             seen_z = functional.grid_sample(front_z, across, "nearest", "border", align_corners=False)[:, 0]
             around = functional.grid_sample(context, across[:, 1:2], align_corners=False)[:, :, 0]

@@ -1,11 +1,12 @@
 """Steps 4 and 5: a posed hand's occupancy and surface, and the registration of one to the other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from handvox.arrays import Floats
 from handvox.backends.base import Buffers, Run
+from handvox.geometry import transformed
 from handvox.hand.layout import Layout
 from handvox.hand.model import PosedHand
 from handvox.options import Registration
@@ -28,9 +29,12 @@ def shape_inputs(method: Method, seen: Sighting, hand: PosedHand | None) -> dict
     cube = seen.pose.cube
     if not (hand and method.fit):
         return dict(seen.buffers)
-    axes = cube.axes.T @ hand.palm_axes * (2 / cube.size_m)
-    in_cube = replace(hand, palm_axes=axes, wrist_m=cube.from_camera(hand.wrist_m))
-    return {**seen.buffers, "joints": in_cube.joints_m.astype(np.float32), "posed": in_cube.vertices_m()}
+    to_cube = cube.axes.T * (2 / cube.size_m)
+    shift = -(to_cube @ cube.centre_m)
+    joints, posed = (
+        transformed(each, to_cube, shift).astype(np.float32) for each in (hand.joints_m, hand.vertices_m())
+    )
+    return {**seen.buffers, "joints": joints, "posed": posed}
 
 
 def estimate_shape(
