@@ -68,8 +68,8 @@ class HandEstimator:
     def steps(self, frame: Frame, camera: Camera | None, options: Options) -> Steps[Result]:
         self.check(options)
         if self.takes_pictures:
-            told = None if options.side is None else options.side == "right"
-            found = yield from find_hand(Picture.of(frame).pixels, self.method, picture_box(frame, options), told)
+            pixels, box = Picture.of(frame).pixels, picture_box(frame, options)
+            found = yield from find_hand(pixels, self.method, box, options.is_right)
             hands = [(yield from measure_picture(self.method, found, options)).hand(options)] if found else []
             return self.result(frame, None, hands)
         view, hands = View.of(Frame.of(frame), camera), []

@@ -55,6 +55,10 @@ class Options:
                 raise BadOptionError(f"box must be left,top,right,bottom with left < right and top < bottom, not {box}")
             object.__setattr__(self, "box", box)
 
+    @property
+    def is_right(self) -> bool | None:
+        return None if self.side is None else self.side == "right"
+
     @classmethod
     def of(cls, **values: Any) -> "Options":
         known = [option.name for option in fields(cls)]

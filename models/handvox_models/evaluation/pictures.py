@@ -56,7 +56,7 @@ class PictureExaminer:
         if truth is None or seen is None:
             return Outcome(Answer(photo.name), {"found_%": 0.0} if truth else {"extra_%": 100.0 * bool(seen)})
         measured = yield from measure(self.method, seen, Options(cloud=True, cloud_points=CLOUD_POINTS))
-        assert measured.cloud
+        assert measured.geometry.cloud_m is not None
         wrist_m, size = truth.truth.joints_m[0], own_layout().size(truth.truth.joints_m)
         joints_m, truth_m = measured.geometry.joints_m * size, truth.truth.joints_m - wrist_m
         figures = {
@@ -66,7 +66,7 @@ class PictureExaminer:
             "aligned_joints_mm": aligned_mm(joints_m, truth_m),
             "pixels_px": mean_mm(measured.pixels, truth.pixels) / 1000,
         }
-        clouds = measured.cloud.points * size, truth.cloud(CLOUD_POINTS)[0] - wrist_m
+        clouds = measured.geometry.cloud_m * size, truth.cloud(CLOUD_POINTS)[0] - wrist_m
         for name, (ours_m, theirs_m) in (("", clouds), ("facing_", map(camera_facing, clouds))):
             figures |= dict(
                 zip((f"{name}chamfer_mm2", f"{name}emd_mm"), cloud_distances(ours_m, theirs_m), strict=True)

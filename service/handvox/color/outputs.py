@@ -4,20 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handvox.arrays import Floats
+from handvox.arrays import Array, Floats
 from handvox.color.cloud import folded_cloud
 from handvox.hand.layout import own_layout
 from handvox.hand.openxr import AXIS_SIGNS
-from handvox.hand.skeleton import JOINT_POINTS
 from handvox.options import Options
-from handvox.pipeline.fit import Build, fit_hand
+from handvox.pipeline.fit import Build
 from handvox.pipeline.method import Method
-from handvox.pipeline.outputs import Geometry, described
+from handvox.pipeline.outputs import Geometry, described, place_hand
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.steps import Steps
 from handvox.result import Cloud, Hand
-
-_DOUBT = np.array([0.7, 0.7, 1.4])  # a picture shows x and y much better than depth
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +22,14 @@ class Measured:
     geometry: Geometry
     seen: Sighting  # in metres
     pixels: Floats
-    cloud: Cloud | None
+    parts: Array | None  # of the geometry's cloud
 
     def hand(self, options: Options, hand_id: int | None = None) -> Hand:
         hand = described(self.seen, self.seen.is_right, self.geometry, self.pixels, options, hand_id)
-        return replace(hand, cloud=self.cloud)
+        if self.geometry.cloud_m is None or self.parts is None:
+            return hand
+        points = (self.geometry.cloud_m * AXIS_SIGNS[options.axes]).astype(np.float32)
+        return replace(hand, cloud=Cloud(points, self.parts.astype(np.int32)))
 
 
 def measure(method: Method, seen: Sighting, options: Options, build: Build | None = None) -> Steps[Measured]:
@@ -37,15 +37,13 @@ def measure(method: Method, seen: Sighting, options: Options, build: Build | Non
     pose = replace(
         seen.pose, joints_m=(seen.pose.joints_m - wrist) / per_metre, errors_m=seen.pose.errors_m / per_metre
     )
-    hand = fit_hand(method, None, pose, seen.is_right, build, _DOUBT)
-    points_m = hand.points_m.copy()
-    if not method.fit:
-        points_m[JOINT_POINTS] = pose.joints_m
-    origin_m, scale = points_m[0].copy(), 1 / own_layout().size(points_m[JOINT_POINTS])
-    vertices_m = (hand.vertices_m() - origin_m) * scale if options.mesh else None
-    geometry, cloud = Geometry((points_m - origin_m) * scale, hand.bone_axes, vertices_m), None
+    seen = replace(seen, pose=pose)
+    hand, placed = place_hand(method, None, seen, build)
+    origin_m, scale = placed.points_m[0], 1 / own_layout().size(placed.joints_m)
+    vertices_m = (hand.vertices_m() - origin_m) * scale if hand and options.mesh else None
+    cloud_m = parts = None
     if options.cloud:
         points, parts = yield from folded_cloud(seen.buffers, options.cloud_points)
         cloud_m = ((pose.cube.to_camera(points) - wrist) / per_metre - origin_m) * scale
-        cloud = Cloud((cloud_m * AXIS_SIGNS[options.axes]).astype(np.float32), parts.astype(np.int32))
-    return Measured(geometry, replace(seen, pose=pose), (points_m[JOINT_POINTS] * per_metre + wrist)[:, :2], cloud)
+    geometry = Geometry((placed.points_m - origin_m) * scale, placed.bone_axes, vertices_m, cloud_m)
+    return Measured(geometry, seen, (placed.joints_m * per_metre + wrist)[:, :2], parts)

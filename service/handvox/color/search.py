@@ -1,5 +1,7 @@
 """From a picture to its hand's pose and side."""
 
+from functools import partial
+
 import numpy as np
 
 from handvox.arrays import Array, Floats
@@ -7,7 +9,7 @@ from handvox.backends.base import Run
 from handvox.color.crop import around_box, around_hand, cropped
 from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS, Pose
-from handvox.pipeline.search import SURE_OF_SIDE, WORTH_A_SECOND_LOOK, Sighting
+from handvox.pipeline.search import Sighting, confirm
 from handvox.pipeline.steps import Steps
 from handvox.voxels.cube import Cube
 
@@ -29,11 +31,4 @@ def find_hand(
     """Look at the whole picture or the `box`, then at the hand; and at its mirror image if its side is in doubt."""
     corners = np.array([[0, 0], pixels.shape[1::-1]]) - [[0.0], [1.0]] if box is None else box
     first = (yield from _read(pixels, method, around_box(corners), aligned=False)).pose
-    if first.hand_logit < WORTH_A_SECOND_LOOK and not insist:
-        return None
-    seen = yield from look_at(pixels, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < SURE_OF_SIDE:
-        other = yield from look_at(pixels, method, seen.pose.joints_m, not seen.is_right)
-        seen = other if other.side_evidence > evidence else seen
-    agreed = np.dot(method.agreement[1:3], (first.hand_logit, seen.pose.hand_logit)) > method.agreement[3]
-    return seen if insist or (seen.is_hand and agreed) else None
+    return (yield from confirm(method, first, partial(look_at, pixels, method), is_right, insist=insist))

@@ -5,14 +5,13 @@ from dataclasses import replace
 from handvox.arrays import Array, Floats
 from handvox.color.outputs import measure
 from handvox.color.search import find_hand, look_at
-from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.options import Options
 from handvox.pipeline.fit import Build
 from handvox.pipeline.method import Method
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.smoothing import Smoother
 from handvox.pipeline.steps import Steps
-from handvox.pipeline.track import BROKEN_AFTER_S, WRONG_SIDE, gathered_evidence
+from handvox.pipeline.track import BROKEN_AFTER_S, WRONG_SIDE, gathered_evidence, seconds_between
 from handvox.result import Hand
 
 _OFF_CENTRE = 0.15  # of half the crop
@@ -30,8 +29,7 @@ class PictureTrack:
     def update(
         self, pixels: Array, box: Floats | None, timestamp: float | None, options: Options, smooth: bool
     ) -> Steps[list[Hand]]:
-        told = None if options.side is None else options.side == "right"
-        seconds = timestamp - self._timestamp if timestamp and self._timestamp else NOMINAL_INTERVAL_S
+        told, seconds = options.is_right, seconds_between(self._timestamp, timestamp)
         before, self._timestamp = self._last, timestamp
         self._last = seen = (yield from self._follow(pixels, told)) or (
             yield from find_hand(pixels, self._method, box, told)
@@ -42,7 +40,7 @@ class PictureTrack:
             self._id, self._side_evidence, self._build, self._smoother = self._id + 1, 0.0, Build(), None
         self._side_evidence = gathered_evidence(self._side_evidence, seen)
         measured = yield from measure(self._method, seen, options, self._build)
-        if smooth and self._smoother and 0 < seconds < BROKEN_AFTER_S:
+        if smooth and self._smoother and seconds <= BROKEN_AFTER_S:
             error_m = float(measured.seen.pose.errors_m.mean())
             measured = replace(measured, geometry=self._smoother(measured.geometry, error_m, seconds))
         else:

@@ -34,7 +34,7 @@ _PHALANGES = np.r_[THUMB_BONES, FINGER_BONES.ravel()]
 
 _ERROR_PER_AXIS = 0.45  # of a joint's expected error; below 1/sqrt(3), since neighbours err together
 _MARGIN_M, _FINEST_M = 0.035, 0.0015  # of the window of readings around the joints
-_EVEN = np.ones(3)
+_PICTURE_DOUBT = np.array([0.7, 0.7, 1.4])  # a picture shows x and y much better than depth
 _NO_READINGS = np.zeros((0, 0), np.float32), np.ones(4)
 
 _SHAPE = slice(FIRST_SHAPE, FIRST_SHAPE + 10)
@@ -119,12 +119,10 @@ def fit_hand(
     pose: Pose,
     is_right: bool,
     build: Build | None = None,
-    doubt: Floats = _EVEN,
 ) -> PosedHand:
     """Gauss-Newton from the network's own rotations, trusting each joint as far as the network does.
 
     A stream's `build` holds the bones steady, and learns from this frame. A method without a fit takes no step.
-    `doubt` scales the joints' errors along x, y and z.
     """
     start, bounds = _prior(pose.joints_m, pose.free_angles, method.angle_error)
     bounds[2, _BUILD[1:]] *= method.build_error
@@ -132,6 +130,7 @@ def fit_hand(
         start[_BUILD] = build.values
         bounds[2, _BUILD] /= np.sqrt(1 + _TOLD_BY_A_FRAME * build.frames)
     readings = _readings(depth, pose.joints_m) if depth and method.probing_steps else _NO_READINGS
+    doubt = _PICTURE_DOUBT if method.crop_px else np.ones(3)
     joints = pose.joints_m, _ERROR_PER_AXIS * doubt * pose.errors_m[:, None], pose.palm_axes(is_right)
     hand, parameters = _solve(*joints, (start, bounds), _STEPS * method.fit, readings, method.probing_steps)
     if build:

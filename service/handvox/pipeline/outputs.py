@@ -36,6 +36,7 @@ class Geometry:
     points_m: Floats  # (26, 3); or, on a skeleton that the hand model does not fit, its joints
     bone_axes: Floats  # (21, 3, 3); on such a skeleton, none
     vertices_m: Floats | None
+    cloud_m: Floats | None = None  # a picture's; that of depth is sampled from its vertices
 
     @property
     def joints_m(self) -> Floats:
@@ -43,7 +44,7 @@ class Geometry:
 
 
 def place_hand(
-    method: Method, depth: DepthImage, seen: Sighting, build: Build | None = None
+    method: Method, depth: DepthImage | None, seen: Sighting, build: Build | None = None
 ) -> tuple[PosedHand | None, Geometry]:
     """The hand model, if it fits this skeleton, and what to report, in the camera's space."""
     if not method.layout.has_own_joints:

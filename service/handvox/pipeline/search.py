@@ -1,8 +1,9 @@
 """Steps 1 to 3 together: from a frame to its hands' poses and sides."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from handvox.voxels.cube import Cube
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
 _NEAR_KNOWN_HAND_M = 0.1
-WORTH_A_SECOND_LOOK = -2.0
-SURE_OF_SIDE = 2.0
+_WORTH_A_SECOND_LOOK = -2.0
+_SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
 
@@ -31,6 +32,7 @@ class Sighting:
     pose: Pose
     buffers: Buffers  # that cube's voxels, and the pose network's outputs
     side_evidence: float  # log odds that the cube's side is the hand's, less the prior of training
+    agreement: float = math.inf  # of a newly found hand: log odds that it is one, by the detector and all looks
 
     @classmethod
     def of(cls, method: Method, pose: Pose, buffers: Buffers) -> "Sighting":
@@ -41,16 +43,23 @@ class Sighting:
         return not self.pose.cube.mirrored
 
     @property
+    def logit(self) -> float:
+        return min(self.pose.hand_logit, self.agreement)
+
+    @property
     def score(self) -> float:
-        return 0.5 + 0.5 * math.tanh(self.pose.hand_logit / 2)
+        return 0.5 + 0.5 * math.tanh(self.logit / 2)
 
     @property
     def is_hand(self) -> bool:
-        return self.pose.hand_logit > 0
+        return self.logit > 0
 
     @property
     def is_off_centre(self) -> bool:
         return math.dist(self.pose.centre_m, self.pose.cube.centre_m) > _OFF_CENTRE_M
+
+
+Look = Callable[[Floats, bool], Steps[Sighting]]  # reads the hand that is expected at these joints, on this side
 
 
 def _read(depth: DepthImage, method: Method, cube: Cube, aligned: bool) -> Steps[tuple[Pose, Buffers]]:
@@ -65,26 +74,42 @@ def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool)
     return Sighting.of(method, pose, buffers)
 
 
-def examine(
-    depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None, *, insist: bool = False
+def confirm(
+    method: Method,
+    first: Pose,
+    look: Look,
+    is_right: bool | None,
+    detector_logit: float = 0.0,
+    *,
+    insist: bool = False,
 ) -> Steps[Sighting | None]:
-    """Look twice at a sure hand; again if it was far from where it was expected, or its side is in doubt.
+    """After a `first` look, one more at a sure hand; others if its side is in doubt, or it was far from the centre.
 
     With `insist`, whatever is there is taken for a hand, as benchmarks ask.
     """
-    first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
-    if first.hand_logit < WORTH_A_SECOND_LOOK and not insist:
+    if first.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
         return None
-    seen = yield from look_at(depth, method, first.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if seen.pose.hand_logit < WORTH_A_SECOND_LOOK and not insist:
+    seen = yield from look(first.joints_m, first.right_logit > 0 if is_right is None else is_right)
+    if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK and not (insist or method.crop_px):  # a picture may be mirrored
         return None
-    if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < SURE_OF_SIDE:
-        other = yield from look_at(depth, method, seen.pose.joints_m, not seen.is_right)
+    if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
+        other = yield from look(seen.pose.joints_m, not seen.is_right)
         seen = other if other.side_evidence > evidence else seen
-    if seen.is_off_centre:
-        seen = yield from look_at(depth, method, seen.pose.joints_m, seen.is_right)
-    agreed = np.dot(method.agreement[:3], (candidate.logit, first.hand_logit, seen.pose.hand_logit))
-    return seen if insist or (seen.is_hand and agreed > method.agreement[3]) else None
+    if not method.crop_px and seen.is_off_centre:
+        seen = yield from look(seen.pose.joints_m, seen.is_right)
+    *weights, least = method.agreement
+    logits = detector_logit, first.hand_logit, seen.pose.hand_logit
+    seen = replace(seen, agreement=sum(weight * logit for weight, logit in zip(weights, logits, strict=True)) - least)
+    return seen if insist or seen.is_hand else None
+
+
+def examine(
+    depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None, *, insist: bool = False
+) -> Steps[Sighting | None]:
+    """The hand at a place that the detector proposes."""
+    first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
+    look = partial(look_at, depth, method)
+    return (yield from confirm(method, first, look, is_right, candidate.logit, insist=insist))
 
 
 def find_hands(
@@ -103,9 +128,9 @@ def find_hands(
             )
             if seen and is_new(seen.pose.centre_m, SAME_HAND_M):
                 found.append(seen)
-    return sorted(found, key=lambda seen: -seen.pose.hand_logit)
+    return sorted(found, key=lambda seen: -seen.logit)
 
 
 def shown_side(view: View, options: Options) -> bool | None:
     """Whether the caller says that the picture shows right hands."""
-    return None if options.side is None else (options.side == "right") != view.mirrored
+    return None if options.is_right is None else options.is_right != view.mirrored

@@ -36,9 +36,14 @@ class Smoother:
         def blend(before: Floats, now: Floats) -> Floats:
             return before + share * (now - before)
 
-        vertices_m = raw.vertices_m
-        if vertices_m is not None and old.vertices_m is not None:
-            vertices_m = blend(old.vertices_m, vertices_m)
-        self._smooth = Geometry(blend(old.points_m, raw.points_m), blend(old.bone_axes, raw.bone_axes), vertices_m)
+        def if_kept(before: Floats | None, now: Floats | None) -> Floats | None:
+            return now if before is None or now is None or len(before) != len(now) else blend(before, now)
+
+        self._smooth = Geometry(
+            blend(old.points_m, raw.points_m),
+            blend(old.bone_axes, raw.bone_axes),
+            if_kept(old.vertices_m, raw.vertices_m),
+            if_kept(old.cloud_m, raw.cloud_m),
+        )
         self._last_m = raw.points_m
         return self._smooth

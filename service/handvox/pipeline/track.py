@@ -25,6 +25,13 @@ _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
 _MOST_SIDE_EVIDENCE, WRONG_SIDE = 12.0, -3.0
 
 
+def seconds_between(before: float | None, now: float | None) -> float:
+    """Of two frames' timestamps. A clock that runs backward has been restarted, as when a clip loops."""
+    if before is None or now is None or now == before:
+        return NOMINAL_INTERVAL_S
+    return max(now - before, 1e-4) if now > before else 2 * BROKEN_AFTER_S
+
+
 def gathered_evidence(so_far: float, seen: Sighting) -> float:
     """That a track has the right side. No one frame counts for much, and old frames do not count for ever."""
     return min(so_far + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
@@ -111,11 +118,7 @@ class Tracks:
         return hands
 
     def _tick(self, timestamp: float | None) -> None:
-        seconds = NOMINAL_INTERVAL_S
-        if timestamp is not None and self._timestamp is not None and timestamp != self._timestamp:
-            # A clock that runs backward has been restarted, as when a clip loops.
-            seconds = max(timestamp - self._timestamp, 1e-4) if timestamp > self._timestamp else 2 * BROKEN_AFTER_S
-        self._timestamp = timestamp
+        seconds, self._timestamp = seconds_between(self._timestamp, timestamp), timestamp
         self._since_search += 1
         for track in (*self._following, *self._lost):
             track.unseen_s += seconds
