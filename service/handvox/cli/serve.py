@@ -10,6 +10,9 @@ from handvox.server.settings import Settings
 def serve(settings: Settings) -> None:
     """Serve REST, WebSocket, gRPC and the viewer."""
     gc.disable()  # collecting while modules load frees nothing, and takes a fifth of the time to be ready
-    from handvox.server import main
+    from handvox.server.processes import shared_metrics
 
-    main.serve(settings)
+    with shared_metrics(settings):
+        from handvox.server import main
+
+        main.serve(settings)

@@ -23,6 +23,7 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from handvox.wire import proto
 
+_METHODS = f"/{proto.SERVICE_NAME}"
 _CHANNEL_OPTIONS = {
     "grpc.max_receive_message_length": 32 * 2**20,
     "grpc.initial_reconnect_backoff_ms": 100,
@@ -55,17 +56,15 @@ class Client:
         options = list(_CHANNEL_OPTIONS.items())
         if tls:
             roots = None if tls is True else Path(tls).read_bytes()
-            self._channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(roots), options)
+            self._connect = partial(grpc.secure_channel, address, grpc.ssl_channel_credentials(roots), options)
         else:
-            self._channel = grpc.insecure_channel(address, options)
+            self._connect = partial(grpc.insecure_channel, address, options)
+        self._channel = self._connect()
         key = api_key or os.environ.get("HANDVOX_API_KEY")
         self._metadata = (("authorization", f"Bearer {key}"),) if key else ()
-        self._stub, self._address, self._timeout, self._compress = (
-            HandServiceStub(self._channel),
-            address,
-            timeout,
-            compress,
-        )
+        self._address, self._timeout, self._compress = address, timeout, compress
+        self._stub = HandServiceStub(self._channel)
+        self._estimate = self._channel.unary_unary(f"{_METHODS}/Estimate", None, pb.EstimateResponse.FromString)
         self._streams: WeakSet[Results] = WeakSet()
 
     def __enter__(self) -> Self:
@@ -83,10 +82,10 @@ class Client:
         """Like `HandEstimator.estimate`, and it also takes `model`."""
         frame, request = any_frame(depth), pb.EstimateRequest()
         proto.fill(request.options, Options.of(**options))
-        proto.fill_frame(request.frame, frame, self._compress)
         if camera := camera or frame.camera:
             proto.fill(request.camera, camera)
-        return replace(proto.read(Result, self._call(self._stub.Estimate, request).result), source=frame.source)
+        response = self._call(self._estimate, proto.with_frame(request, frame, self._compress))
+        return replace(proto.read(Result, response.result), source=frame.source)
 
     def topology(self, axes: Axes = "opencv", model: str | None = None) -> Topology:
         request = pb.GetTopologyRequest(axes=axes, model=model)
@@ -108,9 +107,9 @@ class Client:
         opening = pb.TrackRequest(recording=not live, smooth=smooth)
         proto.fill(opening.options, Options.of(**options))
         feed = Feed(frames, camera, live, self._compress)
-        stream = Results(
-            partial(self._stub.Track, metadata=self._metadata), feed, opening, self._address, self._timeout
-        )
+        # On a connection of its own, since servers and Kubernetes share out connections. It closes with the stream.
+        start = self._connect().stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
+        stream = Results(partial(start, metadata=self._metadata), feed, opening, self._address, self._timeout)
         self._streams.add(stream)
         return stream
 

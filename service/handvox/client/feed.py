@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from handvox.arrays import Array
@@ -20,16 +20,19 @@ _BUSY_PAUSE_S = 0.025
 @dataclass(frozen=True, eq=False)
 class Outgoing:
     number: int
-    frame: Frame
+    source: str | None
     camera: Camera | None
+    request: Callable[[], bytes]
 
 
-def _copied(depth: Array, spare: Array | None) -> Array:
-    """Sensors reuse their buffers. Copying into a skipped frame's is several times faster than into fresh memory."""
-    if spare is None or (spare.shape, spare.dtype) != (depth.shape, depth.dtype):
-        return depth.copy()
-    spare[...] = depth
-    return spare
+def _request(number: int, frame: Frame, compress: bool) -> Callable[[], bytes]:
+    """It holds a copy, since sensors reuse their buffers. Compressing waits until the frame is sure to be sent."""
+    if compress:
+        check_bytes(frame.depth.nbytes)
+        own = replace(frame, depth=frame.depth.copy())
+        return lambda: proto.with_frame(pb.TrackRequest(frame=pb.Frame(number=number)), own, compress)
+    serialized = proto.with_frame(pb.TrackRequest(frame=pb.Frame(number=number)), frame, compress)
+    return lambda: serialized
 
 
 class Feed:
@@ -48,12 +51,13 @@ class Feed:
         try:
             for number, frame in enumerate(map(any_frame, frames)):
                 camera = None if isinstance(frame, Picture) else frame.camera_for(given)
-                check_bytes(frame.depth.nbytes)
-                timestamp = time.monotonic() if self._live and frame.timestamp is None else frame.timestamp
+                if self._live and frame.timestamp is None:
+                    frame = replace(frame, timestamp=time.monotonic())
+                outgoing = Outgoing(number, frame.source, camera, _request(number, frame, self._compress))
                 with self._changed:
-                    stale = self._unsent.pop().frame.depth if self._live and self._unsent else None
-                    own = replace(frame, depth=_copied(frame.depth, stale), timestamp=timestamp)
-                    self._unsent.append(Outgoing(number, own, camera))
+                    if self._live:
+                        self._unsent.clear()
+                    self._unsent.append(outgoing)
                     self._changed.notify_all()
                     self._changed.wait_for(lambda: self._live or self._closed or not self._unsent)
                     if self._closed:
@@ -65,8 +69,8 @@ class Feed:
                 self._ended = True
                 self._changed.notify_all()
 
-    def connect(self, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
-        """The requests of a new call. What the last left unanswered goes again; of a live source, the newest."""
+    def connect(self, opening: pb.TrackRequest) -> Iterator[bytes]:
+        """The serialized requests of a new call. What was unanswered goes again; of a live source, the newest."""
         with self._changed:
             self._connection += 1
             again = [*self._in_flight.values(), *self._unsent]
@@ -74,7 +78,7 @@ class Feed:
             self._changed.notify_all()
             return self._requests(self._connection, opening)
 
-    def _requests(self, connection: int, opening: pb.TrackRequest) -> Iterator[pb.TrackRequest]:
+    def _requests(self, connection: int, opening: pb.TrackRequest) -> Iterator[bytes]:
         camera: object = opening  # which no frame's is, so the first sends its settings
 
         def is_over() -> bool:
@@ -100,11 +104,8 @@ class Feed:
                 settings.CopyFrom(opening)
                 if outgoing.camera:
                     proto.fill(settings.camera, outgoing.camera)
-                yield settings
-            request = pb.TrackRequest()
-            request.frame.number = outgoing.number
-            proto.fill_frame(request.frame, outgoing.frame, self._compress)
-            yield request
+                yield settings.SerializeToString()
+            yield outgoing.request()
 
     def pause(self, seconds: float) -> None:
         """Send no live frame for this long. A server that is this busy gets one frame a turn."""

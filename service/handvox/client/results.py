@@ -89,4 +89,5 @@ class Results(Iterator[Result]):
         for hand in message.hands:
             hand.id += self._first_id
             self._next_id = max(self._next_id, hand.id + 1)
-        return replace(proto.read(Result, message), source=sent.frame.source if sent else None)
+        result = proto.read(Result, message)
+        return replace(result, source=sent.source) if sent and sent.source else result

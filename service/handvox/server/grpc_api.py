@@ -20,8 +20,8 @@ from handvox.server.telemetry import request_id
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import add_HandServiceServicer_to_server
 from handvox.wire import proto
+from handvox.wire.proto import SERVICE_NAME
 
-SERVICE_NAME = pb.DESCRIPTOR.services_by_name["HandService"].full_name
 _ENVELOPE_BYTES = 2**16
 
 _Context = grpc.aio.ServicerContext[Any, Any]
@@ -96,7 +96,7 @@ class GrpcServer:
         settings = service.settings
         options = {
             "grpc.max_receive_message_length": settings.max_body_bytes + _ENVELOPE_BYTES,
-            "grpc.so_reuseport": 0,  # or a second server would quietly share the port
+            "grpc.so_reuseport": int(settings.process_count > 1),  # or a second server would quietly share the port
             **proto.LARGE_MESSAGE_OPTIONS,
             "grpc.keepalive_time_ms": 30_000,
             "grpc.http2.min_ping_interval_without_data_ms": 4_000,

@@ -14,8 +14,9 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from handvox.demo import CLIP
-from handvox.errors import BadOptionError, HandvoxError, UnavailableError
+from handvox.errors import BadOptionError, HandvoxError
 from handvox.server.guard import Guard, is_loopback, refusal
+from handvox.server.processes import host_and_port, listener
 from handvox.server.settings import Settings
 
 _VIEWER = Path(__file__).parent / "viewer"
@@ -58,10 +59,6 @@ def viewer_app(settings: Settings) -> FastAPI:
     return app
 
 
-def host_and_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 class HttpServer(uvicorn.Server):
     """Binds at once, so that a taken port is a plain refusal, and leaves signals to its owner."""
 
@@ -83,14 +80,7 @@ class HttpServer(uvicorn.Server):
             config.load()
         except OSError as error:
             raise BadOptionError(f"--tls-cert and --tls-key must be a matching pair of PEM files ({error})") from None
-        try:
-            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-            self._socket = socket.create_server((settings.host, settings.http_port), family=family)
-        except OSError as error:
-            address = host_and_port(settings.host, settings.http_port)
-            raise UnavailableError(
-                f"cannot listen on {address} ({error.strerror}); choose another --http-port"
-            ) from None
+        self._socket = listener(settings, "http", shared=settings.process_count > 1)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = host_and_port(settings.host, self._socket.getsockname()[1])
         self.url = f"{'https' if settings.tls_cert else 'http'}://{address}"

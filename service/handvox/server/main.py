@@ -5,12 +5,14 @@ import ctypes
 import gc
 import platform
 import signal
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from handvox.server.grpc_api import GrpcServer
 from handvox.server.guard import is_loopback
-from handvox.server.http import HttpServer, host_and_port, viewer_app
+from handvox.server.http import HttpServer, viewer_app
+from handvox.server.processes import Followers, host_and_port, leaders_settings, tell_leader_ready, with_unused_ports
 from handvox.server.rest import rest_routes
 from handvox.server.service import Service
 from handvox.server.settings import Settings
@@ -27,40 +29,94 @@ def _keep_freed_memory() -> None:
 
 
 def serve(settings: Settings) -> None:
+    _run(_lead(with_unused_ports(settings) if settings.process_count > 1 else settings))
+
+
+def follow() -> None:
+    """Any process but the first."""
+    _run(_follow(leaders_settings()))
+
+
+def _run(work: Coroutine[None, None, None]) -> None:
     log_as_json()
     _keep_freed_memory()
     try:
         from uvloop import run
     except ImportError:  # it has no Windows build
         from asyncio import run  # type: ignore[assignment]
-    run(_serve(settings))
+    run(work)
 
 
-async def _serve(settings: Settings) -> None:
-    service, loop = Service(settings), asyncio.get_running_loop()
+def _leave_on_signals(service: Service) -> Callable[..., None]:
+    """Returns a function by which any thread can do the same."""
+    loop = asyncio.get_running_loop()
+
+    def leave(*_: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(service.leaving.set)
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.leaving.set))
+        signal.signal(number, leave)
+    return leave
+
+
+async def _lead(settings: Settings) -> None:
+    service = Service(settings)
+    followers = Followers(settings, _leave_on_signals(service))
+    try:
+        async with _listening(service) as (grpc, addresses):
+            log.info("warming up", extra={"fields": addresses})
+            if not is_loopback(settings.host) and not settings.api_key:
+                log.warning(
+                    "anyone who can reach this address can use the server; set HANDVOX_API_KEY to require a key"
+                )
+            await asyncio.to_thread(service.warm_up)
+            await _turn_ready(grpc)
+            await followers.start()  # only now, so that the kernels are compiled once
+            log.info("ready", extra={"fields": addresses | {"processes": settings.process_count}})
+            await service.leaving.wait()
+            followers.dismiss()
+            await _turn_unready(grpc, settings)
+            log.info("draining")
+    finally:
+        await followers.join()
+
+
+async def _follow(settings: Settings) -> None:
+    """It listens only once it is warm, since the server may already be ready."""
+    service = Service(settings)
+    leave = _leave_on_signals(service)
+    service.warm_up()
+    async with _listening(service) as (grpc, _):
+        await _turn_ready(grpc)
+        tell_leader_ready(leave)
+        await service.leaving.wait()
+        await _turn_unready(grpc, settings)
+
+
+async def _turn_ready(grpc: GrpcServer) -> None:
+    gc.freeze()  # or each full collection would walk every imported module, and stall the streams
+    gc.enable()
+    await grpc.set_ready(True)
+
+
+async def _turn_unready(grpc: GrpcServer, settings: Settings) -> None:
+    await grpc.set_ready(False)
+    await asyncio.sleep(settings.drain_delay)
+
+
+@asynccontextmanager
+async def _listening(service: Service) -> AsyncIterator[tuple[GrpcServer, dict[str, object]]]:
+    """Both ports, and their addresses. Leaving drains them."""
+    settings = service.settings
     app = viewer_app(settings)
     app.include_router(rest_routes(service))
     app.router.add_websocket_route("/v1/track", partial(track, service))
     http, grpc = HttpServer(app, settings), GrpcServer(service, host_and_port(settings.host, settings.grpc_port))
-    addresses = {"http": http.url, "grpc": host_and_port(settings.host, grpc.port)}
-
     await grpc.start()
     serving = asyncio.ensure_future(http.serve_until_told())
     try:
-        log.info("warming up", extra={"fields": addresses})
-        if not is_loopback(settings.host) and not settings.api_key:
-            log.warning("anyone who can reach this address can use the server; set HANDVOX_API_KEY to require a key")
-        await asyncio.to_thread(service.warm_up)
-        gc.freeze()  # or each full collection would walk every imported module, and stall the streams
-        gc.enable()
-        await grpc.set_ready(True)
-        log.info("ready", extra={"fields": addresses})
-        await service.leaving.wait()
-        await grpc.set_ready(False)
-        await asyncio.sleep(settings.drain_delay)
-        log.info("draining")
+        yield grpc, {"http": http.url, "grpc": host_and_port(settings.host, grpc.port)}
     finally:
         service.draining.set()
         stopping = asyncio.ensure_future(grpc.stop(settings.drain_timeout))

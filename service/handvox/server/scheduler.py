@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from time import perf_counter
 
 from handvox.backends.base import Backend
@@ -31,7 +32,8 @@ class Scheduler:
         telemetry.workers.set(workers)
         self._jobs: deque[_Job] = deque()
         self._usual_frame_s = self._next_turn = 0.0
-        self._changed, self._closed = threading.Condition(), False
+        self._lock, self._closed = threading.Lock(), False
+        self._idle: list[SimpleQueue[None]] = []  # the last to rest wakes first, since its core's cache is warm
         self._workers = [threading.Thread(target=self._work, name=f"worker-{i}", daemon=True) for i in range(workers)]
         for worker in self._workers:
             worker.start()
@@ -40,13 +42,14 @@ class Scheduler:
         """`steps` start on a worker. Cancelling the caller takes a waiting job out of the queue."""
         future = asyncio.get_running_loop().create_future()
         job = _Job(backend, steps, future)
-        with self._changed:
+        with self._lock:
             self._jobs.append(job)
-            self._changed.notify()
+            if self._idle:
+                self._idle.pop().put(None)
         try:
             return await job.future
         except asyncio.CancelledError:
-            with self._changed, suppress(ValueError):
+            with self._lock, suppress(ValueError):
                 self._jobs.remove(job)
             raise
 
@@ -61,26 +64,36 @@ class Scheduler:
         return turn - now
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            for alarm in self._idle:
+                alarm.put(None)
         for worker in self._workers:
             worker.join()
 
     def _work(self) -> None:
-        while self._serve_batch():
-            pass
+        alarm = SimpleQueue[None]()
+        while True:
+            with self._lock:
+                if self._closed:
+                    return
+                if not (batch := self._next_batch()):
+                    self._idle.append(alarm)
+            if batch:
+                self._serve(batch)
+                batch.clear()  # which frees its frames
+            else:
+                alarm.get()
 
-    def _serve_batch(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._closed)
-            if self._closed:
-                return False
-            batch = [self._jobs.popleft()]
-            backend = batch[0].backend
-            while self._jobs and self._jobs[0].backend is backend and len(batch) < backend.batch_size:
-                batch.append(self._jobs.popleft())
-        started = perf_counter()
+    def _next_batch(self) -> list[_Job]:
+        batch: list[_Job] = []
+        backend = self._jobs[0].backend if self._jobs else None
+        while self._jobs and self._jobs[0].backend is backend and len(batch) < backend.batch_size:
+            batch.append(self._jobs.popleft())
+        return batch
+
+    def _serve(self, batch: list[_Job]) -> None:
+        started, backend = perf_counter(), batch[0].backend
         for job in batch:
             self._telemetry.queue.observe(started - job.queued)
         try:
@@ -90,7 +103,6 @@ class Scheduler:
         self._usual_frame_s += 0.03 * (min((perf_counter() - started) / len(batch), 0.1) - self._usual_frame_s)
         for job, outcome in zip(batch, outcomes, strict=True):
             job.future.get_loop().call_soon_threadsafe(_settle, job.future, outcome)
-        return True
 
 
 def _settle(future: asyncio.Future[Result], outcome: Result | Exception) -> None:

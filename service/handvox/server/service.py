@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 
 from handvox.bundle import DEFAULT_MODEL, Bundle
-from handvox.cores import default_workers
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
@@ -35,7 +34,7 @@ class Service:
                 raise BadOptionError(f"two models are named {bundle.name!r}; rename one's folder")
             # One thread for each frame: under many streams that beats sharing the cores within a frame.
             self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
-        self.scheduler = Scheduler(settings.workers or default_workers(), self.telemetry)
+        self.scheduler = Scheduler(settings.worker_count, self.telemetry)
         self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
 

@@ -1,10 +1,17 @@
 """The server's settings. Each is a flag of `handvox serve`, and a variable named HANDVOX_ and its name in capitals."""
 
+import math
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handvox.cores import default_workers, usable_cores
 from handvox.errors import BadOptionError
 from handvox.options import described
+
+_POSITIVE = ("processes", "workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout")
+_CORES_A_PROCESS = 4
+_SHARES_PORTS = sys.platform == "linux"  # elsewhere, one listener would get every connection
 
 
 @dataclass(frozen=True)
@@ -16,14 +23,17 @@ class Settings:
         None, "A shipped model or a bundle's folder. Repeat for several. Default: depth."
     )
     backend: str = described("auto", "auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")
-    workers: int | None = described(None, "Frames worked on at once. Default: one for each core, up to 8.")
+    processes: int | None = described(
+        None, "That share the ports, on Linux. Default: one for every 4 cores, or one with --workers or a GPU."
+    )
+    workers: int | None = described(None, "Frames that each process works on at once. Default: its share of the cores.")
     api_key: str | None = field(default=None, repr=False, metadata={"description": "Require this key of callers."})
     tls_cert: Path | None = described(None, "A PEM certificate chain. With --tls-key, both ports speak TLS only.")
     tls_key: Path | None = described(None, "The certificate's PEM private key.")
     allow_origin: list[str] | None = described(None, "Let pages from this origin call the server. Repeatable.")
     max_body_mib: float = described(64, "The largest frame or message.")
-    max_streams: int = described(64, "Streams open at once, over gRPC and WebSocket together.")
-    max_queue: int = described(64, "Single requests held at once. More are refused.")
+    max_streams: int = described(64, "Streams open at once in each process, over gRPC and WebSocket together.")
+    max_queue: int = described(64, "Single requests held at once in each process. More are refused.")
     idle_timeout: float = described(60, "Seconds after which a stream or upload that makes no progress is closed.")
     drain_delay: float = described(
         0, "Seconds that it goes on serving, unready, after SIGTERM, so that a balancer can react."
@@ -31,9 +41,11 @@ class Settings:
     drain_timeout: float = described(10, "Seconds that work in progress gets to finish after that.")
 
     def __post_init__(self) -> None:
-        for name in ("workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout"):
+        for name in _POSITIVE:
             if (value := getattr(self, name)) is not None and not 0 < value < 1e9:
                 raise BadOptionError(f"--{name.replace('_', '-')} must be positive, not {value}")
+        if (self.processes or 1) > 1 and not _SHARES_PORTS:
+            raise BadOptionError("--processes needs Linux; here, start several servers behind a balancer")
         if not 0 <= self.drain_delay < 1e9:
             raise BadOptionError(f"--drain-delay must be 0 or more, not {self.drain_delay}")
         if self.max_body_mib > 64:
@@ -44,6 +56,15 @@ class Settings:
             raise BadOptionError("give both --tls-cert and --tls-key, or neither")
         if self.api_key is not None and not (self.api_key.strip() == self.api_key != "" and self.api_key.isascii()):
             raise BadOptionError("the API key must be ASCII, not empty, and without spaces at its ends")
+
+    @property
+    def process_count(self) -> int:
+        by_cores = _SHARES_PORTS and self.workers is None and self.backend in ("auto", "cpu", "cpu-fp32")
+        return self.processes or (math.ceil(usable_cores() / _CORES_A_PROCESS) if by_cores else 1)
+
+    @property
+    def worker_count(self) -> int:
+        return self.workers or min(math.ceil(usable_cores() / self.process_count), default_workers())
 
     @property
     def max_body_bytes(self) -> int:

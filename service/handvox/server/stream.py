@@ -58,7 +58,10 @@ class Stream:
                         task.result()
                 self._service.check_ready()
                 if self._waiting:
-                    await self._deliver(await self._answer(self._waiting[2]))
+                    result = await self._answer(self._waiting[2])
+                    while self._waiting and not self._service.draining.is_set():  # sent while the next is worked on
+                        result, _ = await asyncio.gather(self._answer(self._waiting[2]), self._deliver(result))
+                    await self._deliver(result)
                 elif reader.done():
                     return
                 else:

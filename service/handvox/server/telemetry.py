@@ -1,19 +1,26 @@
 """Prometheus metrics and JSON logs. Nothing is sent anywhere, and no frame, query or key is logged."""
 
 import logging
+import os
 import re
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache, partial
+from pathlib import Path
 from time import perf_counter
 
+import grpc
 import orjson
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from handvox.errors import HandvoxError
 from handvox.pipeline.steps import HOST
+from handvox.server.processes import METRICS_FOLDER
 
 log = logging.getLogger("handvox")
 _SECONDS = (0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.133, 0.25, 0.5, 1, 2)
@@ -32,11 +39,17 @@ class _JsonLines(logging.Formatter):
         return orjson.dumps(line).decode()
 
 
+def _is_not_a_departure(record: logging.LogRecord) -> bool:
+    """gRPC logs an error if a caller leaves just as the call's status is being sent, which is nobody's fault."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+
+
 def log_as_json() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_a_departure)
     log.setLevel(logging.INFO)
 
 
@@ -47,32 +60,53 @@ def request_id(offered: object) -> str:
     )
 
 
+class _AllProcesses(Collector):
+    """The usual metrics of a process, summed over those that keep their own in this folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def collect(self) -> Iterator[Metric]:
+        pids = [path.stem.rpartition("_")[2] for path in self._folder.glob("counter_*.db")]
+        each = [list(ProcessCollector(pid=partial(str, pid), registry=None).collect()) for pid in pids]
+        for alike in zip(*filter(None, each), strict=False):
+            combined = min if alike[0].name == "process_start_time_seconds" else sum
+            alike[0].samples[0] = alike[0].samples[0]._replace(value=combined(own.samples[0].value for own in alike))
+            yield alike[0]
+
+
 class Telemetry:
     def __init__(self) -> None:
         self.registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
+        if folder := os.environ.get(METRICS_FOLDER):
+            self.registry = CollectorRegistry()
+            MultiProcessCollector(self.registry, folder)  # type: ignore[no-untyped-call]
+            self.registry.register(_AllProcesses(Path(folder)))
+        else:
+            ProcessCollector(registry=own)
         self.requests = Counter(
             "handvox_requests", "Requests and streams that ended.", ["transport", "outcome"], registry=own
         )
         self.frames = Counter("handvox_frames", "Frames answered.", ["outcome"], registry=own)
         self.skipped = Counter("handvox_skipped_frames", "Frames that a newer one replaced.", registry=own)
         self.hands = Counter("handvox_hands", "Hands found.", registry=own)
-        self.streams = Gauge("handvox_streams", "Open streams.", registry=own)
-        self.workers = Gauge("handvox_workers", "Frames that can be worked on at once.", registry=own)
+        self.streams = Gauge("handvox_streams", "Open streams.", registry=own, multiprocess_mode="sum")
+        self.workers = Gauge(
+            "handvox_workers", "Frames that can be worked on at once.", registry=own, multiprocess_mode="sum"
+        )
         for transport in ("rest", "websocket", "grpc", "grpc_stream"):  # so that an alert sees a first fault as a rise
             self.requests.labels(transport, HandvoxError.code)
         self.queue = Histogram(
             "handvox_queue_seconds", "Time that work waited for a worker.", buckets=_SECONDS, registry=own
         )
-        self._stages = Histogram(
-            "handvox_stage_seconds", "Time of one call.", ["stage"], buckets=_SECONDS, registry=own
-        )
+        stages = Histogram("handvox_stage_seconds", "Time of one call.", ["stage"], buckets=_SECONDS, registry=own)
+        self._stage = cache(stages.labels)
         self._batches = Histogram(
             "handvox_batch_size", "Frames worked on in step.", buckets=(1, 2, 4, 8, 16, 32), registry=own
         )
 
     def observe(self, stage: str, seconds: float, frames: int) -> None:
-        self._stages.labels(stage).observe(seconds)
+        self._stage(stage).observe(seconds)
         if stage == HOST:
             self._batches.observe(frames)
 

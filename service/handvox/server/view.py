@@ -32,7 +32,7 @@ class View:
     def __init__(self, port: int, topology: Topology) -> None:
         self._newest: tuple[_Shown, Frame] | None = None
         self._loop, self._changed = asyncio.new_event_loop(), asyncio.Event()
-        settings = Settings(http_port=port, drain_timeout=1)
+        settings = Settings(http_port=port, processes=1, drain_timeout=1)
         app = viewer_app(settings)
         app.add_route("/v1/topology", lambda _: Response(to_json(topology), media_type="application/json"))
         app.router.add_websocket_route("/view", self._feed)

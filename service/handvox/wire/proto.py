@@ -1,6 +1,7 @@
 """Dataclasses to protobuf messages with the same field names, and back."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,54 +15,63 @@ from handvox.wire.request import EncodedFrame
 from handvox.wire.schema import nested_type
 
 _T = TypeVar("_T")
+_TYPE_NAMES = {2: "uint16", 4: "float32"}
+SERVICE_NAME = pb.DESCRIPTOR.services_by_name["HandService"].full_name
 ERROR_CODE_KEY = "handvox-error"  # trailing metadata that names the row of the table of errors
 # gRPC's defaults would cut each frame into dozens of pieces.
 LARGE_MESSAGE_OPTIONS = {"grpc.http2.max_frame_size": 2**22, "grpc.http2.lookahead_bytes": 2**21}
 
 
+@cache
+def _plan(kind: Any) -> list[tuple[str, bool, tuple[int, ...] | None, str | None, Any]]:
+    """Each field's name, whether it is always there, an array's shape and type, and the dataclass that it holds."""
+    return [
+        (f.name, f.default is not None, f.metadata.get("shape"), f.metadata.get("dtype"), nested_type(f))
+        for f in fields(kind)
+    ]
+
+
 def fill(message: Any, value: Any) -> None:
     """Copy a dataclass's fields into the message's."""
-    for spec in fields(value):
-        name, field = spec.name, getattr(value, spec.name)
+    for name, _, _, _, inner in _plan(value.__class__):
+        field = getattr(value, name)
         if field is None:
             continue
-        target = getattr(message, name)
-        if isinstance(target, bytes):
-            setattr(message, name, encode_npy(field) if name == "rays" else field.tobytes())
-        elif isinstance(field, np.ndarray):
-            target.extend(field.ravel().tolist())
-        elif is_dataclass(field):
-            target.SetInParent()
-            fill(target, field)
-        elif isinstance(field, list) and nested_type(spec):
+        if isinstance(field, np.ndarray):
+            if isinstance(target := getattr(message, name), bytes):
+                setattr(message, name, encode_npy(field) if name == "rays" else field.tobytes())
+            else:
+                target.extend(field.ravel().tolist())
+        elif inner and isinstance(field, list):
             for item in field:
-                fill(target.add(), item)
-        elif isinstance(field, list | tuple):
-            target.extend(field)
+                fill(getattr(message, name).add(), item)
+        elif inner:
+            getattr(message, name).SetInParent()
+            fill(getattr(message, name), field)
+        elif isinstance(field, (list, tuple)):
+            getattr(message, name).extend(field)
         else:
             setattr(message, name, field)
 
 
 def _given(message: Any) -> dict[str, Any]:
-    return {field.name: list(value) if hasattr(value, "extend") else value for field, value in message.ListFields()}
+    return {field.name: value[:] if hasattr(value, "extend") else value for field, value in message.ListFields()}
 
 
 def read(kind: type[_T], message: Any) -> _T:
     """A result or a topology, as the dataclass that the library returns."""
     values = _given(message)
-    for spec in fields(kind):  # type: ignore[arg-type]
-        value = values.get(spec.name, [] if "shape" in spec.metadata and spec.default is not None else None)
+    for name, always, shape, dtype, inner in _plan(kind):  # type: ignore[arg-type]
+        value = values.get(name, [] if shape and always else None)
         if value is None:
-            if spec.default is not None:
-                default = getattr(message, spec.name)
-                values[spec.name] = [] if hasattr(default, "extend") else default
-        elif shape := spec.metadata.get("shape"):
-            dtype = spec.metadata["dtype"]
-            values[spec.name] = np.array(
-                np.frombuffer(value, dtype) if isinstance(value, bytes) else value, dtype
-            ).reshape(shape)
-        elif inner := nested_type(spec):
-            values[spec.name] = [read(inner, item) for item in value] if isinstance(value, list) else read(inner, value)
+            if always:
+                default = getattr(message, name)
+                values[name] = [] if hasattr(default, "extend") else default
+        elif shape:
+            array = np.frombuffer(value, dtype) if isinstance(value, bytes) else value
+            values[name] = np.array(array, dtype).reshape(shape)
+        elif inner:
+            values[name] = [read(inner, item) for item in value] if isinstance(value, list) else read(inner, value)
     return kind(**values)
 
 
@@ -80,20 +90,31 @@ def read_frame(message: pb.Frame) -> EncodedFrame:
     return EncodedFrame(**{"data": b"", **_given(message)})
 
 
-def fill_frame(message: pb.Frame, frame: Frame, compress: bool) -> None:
-    depth = frame.depth
+def _first_field(size: int) -> bytes:
+    """The tag and length that open a message's field number 1."""
+    digits = [size >> shift & 127 | 128 for shift in range(0, max(size.bit_length(), 1), 7)]
+    return bytes([1 << 3 | 2, *digits[:-1], digits[-1] & 127])
+
+
+def with_frame(request: pb.EstimateRequest | pb.TrackRequest, frame: Frame, compress: bool) -> bytes:
+    """The request, serialized with this frame.
+
+    Parsers merge messages that follow each other, so the pixels are appended, in one copy where protobuf makes four.
+    """
+    depth, message = frame.depth, request.frame
     if depth.dtype.str[1:] in ("u1", "u2", "f4"):
-        depth = depth.astype(depth.dtype.newbyteorder("<"), copy=False)
-        data = encode_lossless(depth) if compress else depth.tobytes()
+        depth = np.ascontiguousarray(depth, depth.dtype.newbyteorder("<"))
+        data = encode_lossless(depth) if compress else depth.reshape(-1).view(np.uint8).data
         if not compress:
             message.height, message.width = depth.shape[:2]
             if depth.ndim == 2:
-                message.dtype = depth.dtype.name
+                message.dtype = _TYPE_NAMES[depth.itemsize]
     else:
         data = encode_npy(depth)  # its type decides its default unit, so it is kept
     check_bytes(len(data))
-    message.data = data
     if frame.timestamp is not None:
         message.timestamp = frame.timestamp
     if frame.camera_to_world is not None:
         message.camera_to_world.extend(frame.camera_to_world.ravel().tolist())
+    opening = _first_field(len(data))  # Frame.data, inside the request's `frame`
+    return b"".join([request.SerializeToString(), _first_field(len(opening) + len(data)), opening, data])
