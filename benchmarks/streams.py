@@ -16,7 +16,7 @@ from handvox.timing import moving_frames
 
 @contextmanager
 def server(*flags):
-    """Yields the server's process, its addresses, and the seconds that it took to be ready."""
+    """Yields the server's process, its addresses with the path of its log, and the seconds that it took to be ready."""
     with tempfile.NamedTemporaryFile("w+") as log:
         started = time.monotonic()
         command = [sys.executable, "-m", "handvox", "serve", "--http-port", "0", "--grpc-port", "0", *flags]
@@ -26,7 +26,7 @@ def server(*flags):
                     if process.poll() is not None:
                         sys.exit(Path(log.name).read_text())
                     time.sleep(0.01)
-                yield process, json.loads(ready[0]), time.monotonic() - started
+                yield process, json.loads(ready[0]) | {"log": log.name}, time.monotonic() - started
             finally:
                 process.terminate()
 
