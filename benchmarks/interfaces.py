@@ -1,56 +1,78 @@
-"""Median milliseconds from one frame to its mesh through each interface, at several resolutions, back to back."""
+"""Median milliseconds for a frame, for each feature through each interface, back to back, as a Markdown table."""
 
 import time
+from collections import defaultdict
 from statistics import median
 from urllib.parse import urlencode
 
 import httpx
-import numpy as np
+from samples import depth_frame, encoded, picture
 from streams import server
 from websockets.sync.client import connect
 
-from handvox import Camera, Client, HandEstimator
-from handvox.frames.decode import encode_lossless
-from handvox_models.synthesis.capture import capture
-from handvox_models.synthesis.clips import SENSOR, gesture, staged_scene
+from handvox import Camera, Client, HandEstimator, HandTracker
 
-REPEATS = 60
+TURNS, REPEATS = 3, 9
+MESH, COLOR = {"mesh": True}, {"model": "color"}
 
 
-def median_ms(call):
-    times = []
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
-    return median(times) * 1000
+def cases():
+    """Each one's name, frame, intrinsics, options and number of hands."""
+    vga = depth_frame(640, 480)
+    yield "Joints", *vga, {}, 1
+    yield "Mesh", *vga, MESH, 1
+    for width, height in (256, 192), (1920, 1080):
+        yield f"Mesh, {width}x{height}", *depth_frame(width, height), MESH, 1
+    yield "Mesh, two hands", *depth_frame(640, 480, hands=2), MESH, 2
+    yield "Mesh, no hand", vga[0].clip(1500), vga[1], MESH, 0
+    yield "Mesh, distorted lens", vga[0], vga[1] | {"distortion": (0.05, 0, 0, 0)}, MESH, 1
+    yield "`openxr`, `gestures`", *vga, {"openxr": True, "gestures": True}, 1
+    for output in "cloud", "occupancy":
+        yield f"`{output}`", *vga, {output: True}, 1
+    for name in "none", "dispvox", "nrga++", "nrga":
+        yield f"Mesh by `{name}`", *vga, MESH | {"registration": name}, 1
+    for width, height in (256, 192), (640, 480), (1920, 1080):
+        yield f"Colour, {width}x{height}", picture(width, height), {}, COLOR, 1
+    for points in 1024, 16384:
+        yield f"Colour, cloud of {points:,}", picture(640, 480), {}, COLOR | {"cloud": True, "cloud_points": points}, 1
 
 
-def time_interfaces(addresses, depth, lens):
-    camera, estimator, png, raw = Camera(**lens), HandEstimator(), encode_lossless(depth), depth.tobytes()
-    query = urlencode(lens | {"mesh": True, "width": depth.shape[1], "height": depth.shape[0]})
-    url = f"{addresses['http']}/v1/estimate?{query}"
-    assert len(estimator.estimate(depth, camera).hands) == 1
+def time_interfaces(addresses, estimator, frame, lens, options, hands):
+    camera, tracker, raw = Camera(**lens) if lens else None, HandTracker(estimator), frame.tobytes()
+    file = encoded(frame, "PNG" if lens else "JPEG")
+    values = lens | options | {"width": frame.shape[1], "height": frame.shape[0]}
+    query = urlencode({key: ",".join(map(str, own)) if isinstance(own, tuple) else own for key, own in values.items()})
+    url, times = f"{addresses['http']}/v1/estimate?{query}", defaultdict(list)
+    assert len(estimator.estimate(frame, camera, **options).hands) == hands
     with (
         Client(addresses["grpc"]) as client,
         httpx.Client(trust_env=False) as http,
         connect(f"{addresses['http'].replace('http', 'ws')}/v1/track?{query}&packed=true", proxy=None) as socket,
     ):
-        tracked = client.track([depth] * REPEATS, camera, mesh=True)
-        return {
-            "library": median_ms(lambda: estimator.estimate(depth, camera, mesh=True)),
-            "gRPC Estimate": median_ms(lambda: client.estimate(depth, camera, mesh=True)),
-            "REST, raw": median_ms(lambda: http.post(url, content=raw).raise_for_status()),
-            "REST, PNG": median_ms(lambda: http.post(url, content=png).raise_for_status()),
-            "gRPC Track": median_ms(lambda: next(tracked)),
-            "WebSocket": median_ms(lambda: socket.send(raw) or socket.recv()),
+        ways = {
+            "Library": lambda: estimator.estimate(frame, camera, **options),
+            "gRPC `Estimate`": lambda: client.estimate(frame, camera, **options),
+            "REST, raw": lambda: http.post(url, content=raw).raise_for_status(),
+            "REST, file": lambda: http.post(url, content=file).raise_for_status(),
+            "Tracker": lambda: tracker.track(frame, camera, **options),
+            "WebSocket": lambda: socket.send(raw) or socket.recv(),
+            "gRPC `Track`": lambda: next(tracked),
         }
+        for _ in range(TURNS):
+            for name, call in ways.items():
+                tracked = client.track([frame] * REPEATS, camera, **options) if "`Track`" in name else None
+                for _ in range(REPEATS):
+                    started = time.perf_counter()
+                    call()
+                    times[name].append(time.perf_counter() - started)
+    return {name: median(each) * 1000 for name, each in times.items()}
 
 
 if __name__ == "__main__":
-    scene = staged_scene(gesture(0.3), np.array([-0.12, 0.02, 0.55]), -0.3)
-    with server() as (_, listening, _):
-        for zoom in (0.4, 1, 3):
-            frame = capture(np.random.default_rng(0), scene, zoom=zoom, sensor=SENSOR).depth
-            times = time_interfaces(listening, np.rint(frame.values * 1000).astype(np.uint16), vars(frame.pinhole))
-            print("{1}x{0}:".format(*frame.values.shape), ", ".join(f"{name} {ms:.1f}" for name, ms in times.items()))
+    estimators = {name: HandEstimator(name) for name in ("depth", "color")}
+    with server("--model", "depth", "--model", "color") as (_, listening, _):
+        for index, (title, *case) in enumerate(cases()):
+            row = time_interfaces(listening, estimators[case[2].get("model", "depth")], *case)
+            if not index:
+                print("| Feature |", " | ".join(row), "|\n|" + "---|" * (len(row) + 1))
+            print(f"| {title} |", " | ".join(f"{ms:.1f}" for ms in row.values()), "|", flush=True)

@@ -4,7 +4,6 @@ Exits 1 if the server ends or logs an error, an answer is lost or wrong, or anyt
 """
 
 import argparse
-import io
 import json
 import random
 import re
@@ -21,7 +20,7 @@ from urllib.parse import urlencode, urlsplit
 import grpc
 import httpx
 import numpy as np
-from PIL import Image
+from samples import encoded, picture
 from streams import resident_mb, server
 from websockets.sync.client import connect
 
@@ -30,12 +29,11 @@ from handvox.frames.decode import encode_lossless, encode_npy
 from handvox.timing import moving_frames
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
-from handvox_models.synthesis.photos import staged_photo
 
 FRAMES, CAMERA = moving_frames(20)
 LENS = CAMERA.given()
 DEPTHS = [encode(frame.depth) for frame in FRAMES for encode in (encode_lossless, encode_npy)]
-Image.fromarray(staged_photo()).save(JPEG := io.BytesIO(), "JPEG")
+JPEG = encoded(picture(640, 480), "JPEG")
 
 
 def mixed(rng, good=DEPTHS):
@@ -74,7 +72,7 @@ def websocket_recording(rng, addresses):
 
 
 def rest_requests(rng, addresses):
-    query, good = rng.choice([(LENS | {"cloud": True}, DEPTHS), ({"model": "color"}, [JPEG.getvalue()])])
+    query, good = rng.choice([(LENS | {"cloud": True}, DEPTHS), ({"model": "color"}, [JPEG])])
     files = list(mixed(rng, good))
     with httpx.Client(base_url=addresses["http"], timeout=60, trust_env=False) as http:
         results = [http.post("/v1/estimate", params=query, content=data).json() for data, _ in files]
