@@ -1,6 +1,7 @@
 """Pictures for people: shaded depth or colour, with each hand's mesh and skeleton on it."""
 
 import io
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -17,6 +18,7 @@ from handvox.options import Axes
 from handvox.result import Hand
 
 _MESH_COLOURS = {"right": (255, 170, 110), "left": (110, 200, 255)}
+_MESH_OPACITY, _AMBIENT = 0.6, 0.3
 _OVERLAY_WIDTH, _PREVIEW_WIDTH, _LARGEST_OVERLAY = 960, 848, 4096
 
 
@@ -27,7 +29,7 @@ def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) 
     values, unit_m, limit = stored_values(frame.depth[::step, ::step], *limits)
     valid = (values > 0) & (values < limit)
     z_m = np.where(valid, values, np.float32(0)) * np.float32(unit_m)
-    slope = np.hypot(np.diff(z_m, axis=0, append=z_m[-1:]), np.diff(z_m, axis=1, append=z_m[:, -1:]))
+    slope = np.sqrt(np.diff(z_m, axis=0, append=z_m[-1:]) ** 2 + np.diff(z_m, axis=1, append=z_m[:, -1:]) ** 2)
     facing = 1 / (1 + slope * (0.25 * z_m.shape[1]) / (z_m + 1e-3))
     grey: Array = (valid * (0.45 + 0.55 * facing) * (40 + 215 / (1 + 0.7 * z_m * z_m))).astype(np.uint8)
     return Image.fromarray(grey)
@@ -71,14 +73,13 @@ def overlay(
     for hand in hands:
         if hand.cloud:
             points_m, pixels = _placed(frame, camera, hand, hand.cloud.points, axes)
-            for index in np.argsort(-points_m[:, 2]):
-                ImageDraw.Draw(picture).circle(
-                    tuple((pixels[index] + 0.5) * zoom), 1.5, PART_COLOURS[hand.cloud.parts[index]]
-                )
+            draw, order = ImageDraw.Draw(picture), np.argsort(-points_m[:, 2])
+            for place, part in zip(((pixels[order] + 0.5) * zoom).tolist(), hand.cloud.parts[order], strict=True):
+                draw.circle(place, 1.5, PART_COLOURS[part])
         elif hand.vertices is not None:
             meshed, (points_m, pixels) = picture.copy(), _placed(frame, camera, hand, hand.vertices, axes)
             _draw_mesh(ImageDraw.Draw(meshed), layout.faces, points_m, (pixels + 0.5) * zoom, _MESH_COLOURS[hand.side])
-            picture = Image.blend(picture, meshed, 0.6)
+            picture = Image.blend(picture, meshed, _MESH_OPACITY)
     for hand in hands:
         _draw_skeleton(ImageDraw.Draw(picture), layout.joint_parents, (hand.pixels + 0.5) * zoom)
         if captions:
@@ -88,11 +89,26 @@ def overlay(
     return picture
 
 
+@cache
+def _palette() -> Image.Image:
+    lit = np.linspace(_AMBIENT, 1, 15)[:, None, None, None] * list(_MESH_COLOURS.values()) * _MESH_OPACITY
+    meshes = lit + np.linspace(0, 225, 6)[:, None, None] * (1 - _MESH_OPACITY)
+    colours = np.concatenate([np.linspace((0, 0, 0), (255, 255, 255), 64), PART_COLOURS, meshes.reshape(-1, 3)])
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(colours.round().astype(np.uint8).tobytes())
+    return palette
+
+
+def in_palette(depth_overlay: Image.Image) -> Image.Image:
+    """In 8 bits a pixel, which saves as a PNG several times as fast."""
+    return depth_overlay.quantize(palette=_palette(), dither=Image.Dither.NONE)
+
+
 def _draw_mesh(
     draw: ImageDraw.ImageDraw, faces: Integers, points_m: Floats, pixels: Floats, colour: tuple[int, int, int]
 ) -> None:
     a, b, c = points_m[faces].swapaxes(0, 1)
-    light = 0.3 + 0.7 * abs((unit(np.cross(b - a, c - a)) * unit(a)).sum(1))
+    light = _AMBIENT + (1 - _AMBIENT) * abs((unit(np.cross(b - a, c - a)) * unit(a)).sum(1))
     order = np.argsort(-(a + b + c)[:, 2])
     fills = (light[order, None] * colour).astype(int).tolist()
     for corners, fill in zip(pixels[faces[order]].reshape(-1, 6).tolist(), fills, strict=True):

@@ -164,6 +164,29 @@ def test_the_crop_is_bilinear_sampling(seed):
     np.testing.assert_allclose(cropped(pixels, cube, 16), expected, atol=1e-5)
 
 
+@given(st.integers(0, 10**6))
+def test_a_shrinking_crop_is_a_mean_of_nearest_pixels_and_black_outside(seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(256, size=(40, 50, 3), dtype="u1")
+    cube = square(np.append(rng.uniform(0, 45, 2), 0), rng.uniform(25, 90), rng.normal(size=3), seed % 2)
+    y, x = (np.indices((32, 32)) + 0.5) / 16 - 1
+    at = np.moveaxis(cube.to_camera(np.stack([x, y, 0 * x], -1)), -1, 0)[1::-1]
+    taps = [map_coordinates(each / 255, at, order=0, mode="grid-constant") for each in np.moveaxis(pixels, -1, 0)]
+    np.testing.assert_allclose(cropped(pixels, cube, 8), np.reshape(taps, (3, 8, 4, 8, 4)).mean((2, 4)), atol=1e-5)
+
+
+def test_a_pictures_cloud_is_smoothed_with_its_joints(color, picture):
+    def jitters_mm(smooth):
+        tracker, rng = HandTracker(color, smooth=smooth), np.random.default_rng(0)
+        noisy = ((picture + rng.normal(0, 6, picture.shape)).clip(0, 255).astype("u1") for _ in range(16))
+        hands = [tracker.track(each, cloud=True).hands[0] for each in noisy][6:]
+        return np.array(
+            [mean_mm(each[1:], each[:-1]) for each in zip(*((h.joints, h.cloud.points) for h in hands), strict=True)]
+        )
+
+    assert (jitters_mm(True) < 0.8 * jitters_mm(False)).all()
+
+
 def test_a_stream_follows_the_hand_out_of_its_box_and_keeps_its_id(color, picture, seen):
     tracker, wide = HandTracker(color, smooth=True), np.pad(picture, ((0, 0), (0, 400), (0, 0)), "edge")
     hands = [tracker.track(np.roll(wide, 12 * step, 1), box=(0, 0, 191, 191)).hands for step in range(25)]

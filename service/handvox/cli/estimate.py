@@ -1,5 +1,6 @@
 """`handvox estimate`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +28,10 @@ def estimate(
     backend: BackendName = "auto",
 ) -> None:
     """Find the hands in depth frames or, with --model color, in pictures, and write one line of JSON for each frame."""
+    gc.disable()  # as in `serve`
     from handvox.cli.batch import Batch
 
     batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
+    gc.freeze()
+    gc.enable()
     raise typer.Exit(batch.run(paths, reading, out))

@@ -42,6 +42,8 @@ class Service:
         """Check each model against its reference, and load the kernels of every kind of frame and lens."""
         for estimator in self.models.values():
             estimator.verify()
+            if estimator.takes_pictures:  # a large one is cropped by another kernel
+                estimator.estimate(np.zeros((1024, 1024, 3), np.uint8))
         depth_model = next((each for each in self.models.values() if not each.takes_pictures), None)
         if depth_model:
             self._warm_depth(depth_model)
