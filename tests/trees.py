@@ -219,6 +219,18 @@ def _matrix(pinhole):
 
 
 @cache
+def picture_of(scene, pinhole, size):
+    """Of a hand half a metre before the camera."""
+    shot = render(np.random.default_rng(3), scene, np.array([0, 0, 0.5]), np.zeros((8, 8, 3), "u1"))
+    colours = np.hypot(shot.layers[..., :3] * 1.5, shot.layers[..., 3:] * (0.5, 0.6, 0.7)).clip(0, 255).astype("u1")
+    across, along = shot.pinhole.fx / pinhole.fx, shot.pinhole.fy / pinhole.fy
+    affine = across, 0, 112 - (pinhole.cx + 0.5) * across, 0, along, 112 - (pinhole.cy + 0.5) * along
+    picture = Image.fromarray(colours).transform(
+        size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR, fillcolor=(127, 153, 178)
+    )
+    return np.asarray(picture)
+
+
 def pictures(pinhole=PICTURE, size=(320, 240), left=False):
     """Two pictures through this pinhole, each with its hand."""
     made = []
@@ -226,14 +238,7 @@ def pictures(pinhole=PICTURE, size=(320, 240), left=False):
         scene = staged((0, 0, 0.5), phase)
         scene = replace(scene, meshes=scene.meshes[:2])
         scene = scene.mirrored() if left else scene
-        shot = render(np.random.default_rng(3), scene, np.array([0, 0, 0.5]), np.zeros((8, 8, 3), "u1"))
-        colours = np.hypot(shot.layers[..., :3] * 1.5, shot.layers[..., 3:] * (0.5, 0.6, 0.7)).clip(0, 255).astype("u1")
-        across, along = shot.pinhole.fx / pinhole.fx, shot.pinhole.fy / pinhole.fy
-        affine = across, 0, 112 - (pinhole.cx + 0.5) * across, 0, along, 112 - (pinhole.cy + 0.5) * along
-        picture = Image.fromarray(colours).transform(
-            size, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR, fillcolor=(127, 153, 178)
-        )
-        made.append((np.asarray(picture), scene.hands[0]))
+        made.append((picture_of(scene, pinhole, size), scene.hands[0]))
     return made
 
 

@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from torch.utils.data import default_collate
 
 import trees
-from handvox import HandEstimator
+from handvox import Camera, Frame, HandEstimator
 from handvox.bundle import Bundle
+from handvox.frames.view import View
 from handvox.hand.cloud import PART_COLOURS, even_samples
 from handvox.hand.layout import own_layout
 from handvox_export.bundles import write_graphs
@@ -19,7 +20,9 @@ from handvox_export.weights import read_bundle
 from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.pictures import camera_facing, cloud_distances
 from handvox_models.evaluation.scores import evaluate
+from handvox_models.fusion.readings import Reader, Shot
 from handvox_models.networks.layers import channels_last
+from handvox_models.synthesis.clips import seen_from
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.color_losses import chamfer, color_loss, earth_movers
 from handvox_models.training.color_samples import color_samples
@@ -113,7 +116,8 @@ def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path):
     scene, views, out = staged((0, 0, 0.5)), tmp_path / "views", tmp_path / "fused"
     for index, (pose, frame) in enumerate(trees.around(scene, trees.MVHAND)):
         trees.save(views / f"camera_{index}/depth_7.png", np.rint(frame.depth.values * 1000).astype("u2"))
-        trees.save(views / f"camera_{index}/color_7.jpg", trees.pictures(trees.MVHAND[0], (640, 480))[0][0])
+        alone = seen_from(replace(scene, meshes=scene.meshes[:2]), pose)
+        trees.save(views / f"camera_{index}/color_7.jpg", trees.picture_of(alone, frame.depth.pinhole, (640, 480)))
         (views / f"camera_{index}/camera.json").write_text(
             json.dumps(vars(frame.depth.pinhole) | {"camera_to_world": pose.tolist()})
         )
@@ -136,3 +140,11 @@ def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path):
     assert trained.returncode == 0, trained.stderr
     assert Checkpoint.load(tmp_path / "run/pose.pt").steps > 0
     assert "not from `handvox fuse`" in handvox("fuse", views, "--out", views).stderr
+
+
+def test_a_views_colours_give_the_pose_where_its_depth_is_a_blur(estimator, color):
+    scene, pinhole = staged((0, 0, 0.5)), trees.MVHAND[0]
+    pixels, truth = trees.pictures(pinhole, (640, 480))[0]
+    view = View.of(Frame(np.full((480, 640), scene.hands[0].joints_m[:, 2].mean(), "f4")), Camera(**vars(pinhole)))
+    alone, both = (Reader(estimator, color).read(Shot(view, each), truth.joints_m, True) for each in (None, pixels))
+    assert mean_mm(both.joints_m, truth.joints_m) < min(20, mean_mm(alone.joints_m, truth.joints_m) / 1.5)

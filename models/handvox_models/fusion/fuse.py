@@ -7,17 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from handvox.arrays import Array, Floats
-from handvox.estimator import HandEstimator
 from handvox.frames.view import View
 from handvox.hand.cloud import even_samples
 from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
 from handvox.pipeline.fit import fit_to_joints
-from handvox.pipeline.outputs import place_hand
-from handvox.pipeline.search import Sighting, find_hands, look_at
-from handvox.pipeline.steps import run
 from handvox_models.datasets.pictures import transferred_parts
 from handvox_models.fusion.clouds import cleaned
+from handvox_models.fusion.readings import Reader, Reading, Shot
 
 _ROUNDS, _SAME_HAND_M, _OUTLIER_M = 2, 0.06, 0.02
 _NEAR_SKIN_M, _REACH_M, _SKIN_POINTS = 0.014, 0.16, 4096
@@ -29,7 +26,7 @@ class Fused:
     hand: PosedHand
     points_m: Floats
     parts: Array
-    view_joints_m: Floats  # (views, 21, 3): each view's own reading of the cube that all agreed on
+    view_joints_m: Floats  # (views, 21, 3): each view's own reading, at the place that all agreed on
 
     @property
     def disagreement_mm(self) -> float:
@@ -38,20 +35,8 @@ class Fused:
         return float(apart_m.sum() / max(apart_m.size - len(apart_m), 1) * 1000)
 
 
-@dataclass(frozen=True, eq=False)
-class _Reading:
-    joints_m: Floats
-    weights: Floats  # (21,)
-    is_right: bool
-
-
-def _reading(estimator: HandEstimator, view: View, seen: Sighting) -> _Reading:
-    joints_m = place_hand(estimator.method, view.depth, seen)[1].joints_m @ view.to_space.T + view.origin_m
-    return _Reading(joints_m, seen.score / np.square(seen.pose.errors_m), seen.is_right != view.mirrored)
-
-
-def _best_supported(readings: Sequence[_Reading]) -> _Reading:
-    def support(own: _Reading) -> float:
+def _best_supported(readings: Sequence[Reading]) -> Reading:
+    def support(own: Reading) -> float:
         alike = [other for other in readings if other.is_right == own.is_right]
         return sum(
             o.weights.mean() for o in alike if np.linalg.norm(o.joints_m - own.joints_m, axis=1).mean() < _SAME_HAND_M
@@ -76,27 +61,19 @@ def _hand_points(view: View, hand: PosedHand) -> Floats:
     return near
 
 
-def fuse(estimator: HandEstimator, views: Sequence[View], count: int) -> Fused | None:
+def fuse(reader: Reader, shots: Sequence[Shot], count: int) -> Fused | None:
     """The hand that the views agree on best. Each then reads it where the others put it, and they are averaged."""
-    backend, method = estimator.backend, estimator.method
-    found = [
-        _reading(estimator, view, seen)
-        for view in views
-        for seen in run(backend, find_hands(view.depth, method, None, None))
-    ]
+    found = [reading for shot in shots for reading in reader.search(shot.view)]
     if not found:
         return None
     best = _best_supported(found)
     joints_m = best.joints_m
     for _ in range(_ROUNDS):
-        looks = (
-            look_at(view.depth, method, view.from_space(joints_m), best.is_right != view.mirrored) for view in views
-        )
-        readings = [_reading(estimator, view, run(backend, look)) for view, look in zip(views, looks, strict=True)]
+        readings = [reader.read(shot, joints_m, best.is_right) for shot in shots]
         each_m = np.array([reading.joints_m for reading in readings])
         weights = np.array([reading.weights for reading in readings])[..., None]
         weights = weights / (1 + np.square((each_m - joints_m) / _OUTLIER_M).sum(-1, keepdims=True))
         joints_m = (each_m * weights).sum(0) / weights.sum(0)
     hand = fit_to_joints(joints_m, best.is_right)
-    points_m = cleaned(np.concatenate([_hand_points(view, hand) for view in views]), count)
+    points_m = cleaned(np.concatenate([_hand_points(shot.view, hand) for shot in shots]), count)
     return Fused(hand, points_m, transferred_parts(points_m, hand.vertices_m()), each_m)

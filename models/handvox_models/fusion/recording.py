@@ -21,14 +21,14 @@ from handvox_models.datasets.base import reading
 from handvox_models.datasets.folder import LABELS
 from handvox_models.datasets.pictures import read_picture
 from handvox_models.fusion.fuse import Fused, fuse
+from handvox_models.fusion.readings import Reader, Shot
 
 _LAYOUT = "a subfolder for each camera, with camera.json, depth_NAME.png and, for training, color_NAME.jpg"
 _MARKER = "fused.txt"
 
 
 @dataclass(frozen=True, eq=False)
-class _Shot:
-    view: View
+class _Shot(Shot):
     picture: Path | None
 
 
@@ -57,9 +57,10 @@ def _shot(path: Path) -> _Shot:
         ),
         None,
     )
-    if picture and read_picture(picture).shape[:2] != frame.depth.shape:
+    pixels = read_picture(picture) if picture else None
+    if pixels is not None and pixels.shape[:2] != frame.depth.shape:
         raise BadDataError(f"{picture} and {path.name} differ in size; align the depth to the colour picture")
-    return _Shot(view, picture)
+    return _Shot(view, pixels, picture)
 
 
 def _labels(shots: list[_Shot], fused: Fused, out: Path) -> Iterator[dict[str, Any]]:
@@ -92,12 +93,13 @@ def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int) -> 
     if out.exists() and not (out / _MARKER).is_file() and (out.is_file() or any(out.iterdir())):
         raise BadOptionError(f"{out} exists and is not from `handvox fuse`; choose another --out")
     _shot(next(iter(instants.values()))[0])  # so that a wrong camera stops the run before anything is written
+    reader = Reader(estimator, HandEstimator("color", estimator.backend.name))
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARKER).write_text("Written by `handvox fuse`. The joints and parts are model-labelled.\n")
     with (out / LABELS).open("w") as labels, (out / "hands.jsonl").open("w") as hands:
         for name, paths in instants.items():
             shots = list(map(_shot, paths))
-            if (fused := fuse(estimator, [shot.view for shot in shots], count)) is None:
+            if (fused := fuse(reader, shots, count)) is None:
                 tell(f"{name}: no hand")
                 continue
             save_cloud(out / f"{name}.ply", fused.points_m, fused.parts)
