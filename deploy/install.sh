@@ -12,14 +12,18 @@ if [ "$kind" = gpu ]; then
 else
   $pip install --constraint constraints.txt .
 fi
-cp deploy/start.sh deploy/healthcheck.py "$prefix"
+cp deploy/start.sh deploy/processor.sh deploy/healthcheck.py "$prefix"
 
 # An image's layers keep whole seconds, and Numba takes a source file whose time has changed for a new one.
 find "$prefix"/lib/*/site-packages/handvox -name '*.py' -exec touch -d @1700000000 {} +
 "$prefix/bin/python" -m compileall -q -f "$prefix"/lib/*/site-packages/handvox
 cd "$prefix"
-NUMBA_CACHE_DIR="$prefix/kernels" bin/python -c '
+export NUMBA_CACHE_DIR="$prefix/kernels"
+warm_up='
 from handvox.server.service import Service
 from handvox.server.settings import Settings
 Service(Settings(model=["depth", "color"], backend="cpu")).warm_up()'
+bin/python -c "$warm_up"
+env -u NUMBA_CPU_NAME -u NUMBA_CPU_FEATURES bin/python -c "$warm_up"  # and faster ones, for this very processor
+sh processor.sh > built-on
 chmod -R a+rX "$prefix"

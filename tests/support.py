@@ -65,11 +65,11 @@ def until(condition, seconds=120):
 class Server:
     """`handvox serve` on free loopback ports."""
 
-    def __init__(self, folder, *flags, env=None, wait_for="ready"):
+    def __init__(self, folder, *flags, env=None, wait_for="ready", stdout=None):
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
             command = [*HANDVOX, "serve", "--http-port", "0", "--grpc-port", "0", *map(str, flags)]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+            self.process = subprocess.Popen(command, stdout=stdout, stderr=log, env=os.environ | (env or {}))
         line = until(lambda: self.logged(wait_for))[0]
         self.url, self.grpc = line["http"], line["grpc"]
         self.ws = self.url.replace("http", "ws", 1)

@@ -3,6 +3,9 @@ http:
   routers:
     http: {entryPoints: [http], rule: PathPrefix(`/`), service: http}
     grpc: {entryPoints: [grpc], rule: PathPrefix(`/`), service: grpc}
+  serversTransports:
+    pinged:  # so that the streams of a replica that hangs, or whose machine is lost, end too
+      forwardingTimeouts: {readIdleTimeout: 5s, pingTimeout: 5s}
   services:
     http:
       loadBalancer:
@@ -15,6 +18,7 @@ http:
     grpc:
       loadBalancer:
         strategy: p2c
+        serversTransport: pinged
         healthCheck: {mode: grpc, interval: 500ms, unhealthyInterval: 500ms, timeout: 2s}
         servers:
         {{ range splitList " " (env "HANDVOX_GRPC_REPLICAS") }}

@@ -25,6 +25,13 @@ def kernel(function: _Function) -> _Function:
     return cast("_Function", njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
+def read_only(array: Array) -> Array:
+    """To Numba, writable arrays are another type, for which it would compile each kernel again."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def unit(vectors: Floats) -> Floats:
     """Each vector along the last axis, at length 1."""
     scaled: Floats = vectors / np.sqrt((vectors * vectors).sum(-1, keepdims=True) + 1e-24)

@@ -3,10 +3,10 @@
 import json
 import os
 import re
-import socket
+import signal
 import subprocess
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+import time
 from pathlib import Path
 
 import httpx
@@ -14,51 +14,11 @@ import numpy as np
 import pytest
 import yaml
 
+from balancer import DEPLOY, ROOT, answer, balanced, free_address, running
 from handvox import Client
 from handvox.cores import quota_cores
 from handvox.load import Outcome, ramp
-from support import INTRINSICS, Server, encoded, handvox, tool, until
-
-ROOT = Path(__file__).parents[2]
-DEPLOY = ROOT / "deploy"
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
-@contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def answer(url, **parameters):
-    with suppress(httpx.TransportError):
-        response = httpx.get(url, params=parameters, trust_env=False)
-        return response if response.is_success else None
-
-
-@contextmanager
-def balanced(folder):
-    """Two replicas, and Traefik's HTTP and gRPC addresses."""
-    http, grpc, traefik = free_address(), free_address(), tool("traefik")
-    with ExitStack() as stack:
-        replicas = [stack.enter_context(Server(folder, "--drain-delay", 2, "--workers", 1)) for _ in range(2)]
-        settings = dict(re.findall(r"(?m)^(\w+)=(.*)", (DEPLOY / "traefik/settings.env").read_text())) | {
-            "TRAEFIK_ENTRYPOINTS_HTTP_ADDRESS": http,
-            "TRAEFIK_ENTRYPOINTS_GRPC_ADDRESS": grpc,
-            "TRAEFIK_PROVIDERS_FILE_FILENAME": str(DEPLOY / "traefik/routes.yml"),
-            "HANDVOX_HTTP_REPLICAS": " ".join(each.url.removeprefix("http://") for each in replicas),
-            "HANDVOX_GRPC_REPLICAS": " ".join(each.grpc for each in replicas),
-        }
-        stack.enter_context(running([traefik], env=settings, cwd=folder))
-        until(lambda: answer(f"http://{http}/readyz"))
-        yield replicas, f"http://{http}", grpc
+from support import INTRINSICS, encoded, handvox, tool, until
 
 
 def test_replicas_share_streams_which_go_on_when_one_is_killed(tmp_path, depth, camera):
@@ -78,6 +38,22 @@ def test_replicas_share_streams_which_go_on_when_one_is_killed(tmp_path, depth, 
             assert all(next(stream).hands for _ in range(6))
         assert replicas[1].metric("handvox_streams") == 4
         done.set()
+
+
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
+def test_a_stream_that_is_waiting_for_answers_outlives_its_replica(tmp_path, depth, camera, fate):
+    with balanced(tmp_path) as (replicas, _, grpc), Client(grpc) as client:
+        stream = client.track([depth] * 30, camera)
+        results = [next(stream)]
+        (own,) = (each for each in replicas if each.metric("handvox_streams"))
+        own.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.1)  # in which the client fills its window
+        own.process.send_signal(getattr(signal, fate))
+        (giving_up := threading.Timer(60, stream.close)).start()
+        results += stream
+        giving_up.cancel()
+        own.process.kill()
+    assert [result.frame for result in results] == list(range(30))
 
 
 def test_no_request_fails_while_a_replica_drains(tmp_path, depth, camera):

@@ -5,6 +5,7 @@ import socket
 import ssl
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -21,6 +22,7 @@ from websockets.sync.client import connect
 from handvox import Client
 from handvox.demo import FRAME
 from handvox.errors import OverloadedError, TooLargeError, UnauthorizedError, UnavailableError
+from handvox_models.synthesis.photos import staged_photo
 from support import INTRINSICS, Server, handvox, lines, tool, until
 
 PNG, QUERY = FRAME.read_bytes(), urlencode(INTRINSICS)
@@ -218,3 +220,22 @@ def test_real_answers_match_the_published_schema(server):
     ).json()
     assert answer["hands"]
     jsonschema_rs.validate(route["responses"]["200"]["content"]["application/json"]["schema"], answer)
+
+
+def test_no_request_waits_for_a_kernel_that_the_warm_up_left_out(tmp_path, depth, camera):
+    env = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}  # Numba then prints each kernel that it loads or saves
+    with (tmp_path / "kernels").open("w") as kernels:
+        server = Server(tmp_path, "--model", "depth", "--model", "color", env=env, stdout=kernels)
+    with server, Client(server.grpc) as client:
+        warm, everything = (tmp_path / "kernels").read_text(), {"mesh": True, "cloud": True, "openxr": True}
+        for frame in depth, (depth / 1000).astype("f4"):
+            own = replace(camera, depth_unit=None)
+            for lens in own, replace(own, distortion=(0.02, 0, 0, 0)), replace(own, is_range=True):
+                assert client.estimate(frame, lens, box=(0, 0, 400, 400), occupancy=True, **everything).hands
+        for registration in "nrga++", "nrga", "dispvox", "none":
+            assert all(r.hands for r in client.track([depth] * 2, camera, registration=registration, **everything))
+        for side in 192, 900:
+            assert client.estimate(staged_photo(side=side), model="color", **everything).hands
+        assert client.topology("unity").faces.size
+        assert server.http.get("/v1/topology.glb").is_success
+        assert (tmp_path / "kernels").read_text() == warm != ""

@@ -14,7 +14,7 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
 _MOST_IN_FLIGHT = 2
-_BUSY_PAUSE_S = 0.025
+_BUSY_PAUSE_S, _NUDGE_AFTER_S = 0.025, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +91,19 @@ class Feed:
                     with self._changed:
                         self._changed.wait(NOMINAL_INTERVAL_S)
             with self._changed:
-                self._changed.wait_for(lambda: is_over() or (self._unsent and len(self._in_flight) < self._window))
+                may_send = self._changed.wait_for(
+                    lambda: is_over() or (self._unsent and len(self._in_flight) < self._window), _NUDGE_AFTER_S
+                )
                 if is_over():
                     return
-                if self._resume_at > time.monotonic():
+                if self._resume_at > time.monotonic() or not (may_send or self._in_flight):
                     continue
-                outgoing = self._unsent.popleft()
-                self._in_flight[outgoing.number] = outgoing
-                self._changed.notify_all()
+                if outgoing := self._unsent.popleft() if may_send else None:
+                    self._in_flight[outgoing.number] = outgoing
+                    self._changed.notify_all()
+            if outgoing is None:  # Traefik tells of a lost server only once the caller sends again
+                yield b""
+                continue
             if outgoing.camera is not camera:
                 camera, settings = outgoing.camera, pb.TrackRequest()
                 settings.CopyFrom(opening)

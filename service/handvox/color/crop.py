@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, axes_from, centre_of, kernel
+from handvox.arrays import Array, Floats, axes_from, centre_of, kernel, read_only
 from handvox.pipeline.method import Method
 from handvox.voxels.cube import DOWN, Cube
 
@@ -29,8 +29,7 @@ def around_hand(method: Method, joints: Floats, is_right: bool) -> Cube:
 def cropped(pixels: Array, cube: Cube, side: int) -> Floats:
     """(channels, side, side) float32 from 0 to 1, of bytes (H, W, channels). Outside the picture it is black."""
     steps = np.ascontiguousarray(cube.axes[:2, :2].T * (cube.size_m / side))
-    readable, corner = np.ascontiguousarray(pixels).view(), cube.centre_m[:2] - steps.sum(0) * (side / 2)
-    readable.flags.writeable = False  # to Numba, writable arrays are another type, with a kernel of their own
+    readable, corner = read_only(pixels), cube.centre_m[:2] - steps.sum(0) * (side / 2)
     if cube.size_m / side < _LEAST_AVERAGED:
         return _interpolated(readable, corner, steps, side)
     taps = min(int(cube.size_m / side) + 1, _MOST_TAPS)

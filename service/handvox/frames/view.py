@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Array, Floats
+from handvox.arrays import Array, Floats, read_only
 from handvox.errors import BadOptionError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
@@ -20,9 +20,8 @@ def stored_values(depth: Array, depth_unit: float | None, max_depth: float | Non
     unit_m = depth_unit or (0.001 if is_integer else 1.0)
     limit = min((max_depth or _FARTHEST_M) / unit_m * (1 + 1e-6), np.iinfo(depth.dtype).max if is_integer else np.inf)
     with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(depth, np.uint16 if depth.dtype.str[1:] == "u2" else np.float32).view()
-    values.flags.writeable = False  # to Numba, writable arrays are another type, with kernels of their own
-    return values, unit_m, float(limit)
+        values = np.ascontiguousarray(depth, np.uint16 if depth.dtype.str[1:] == "u2" else np.float32)
+    return read_only(values), unit_m, float(limit)
 
 
 def box_corners(box: tuple[float, ...], size: tuple[int, ...]) -> Floats:

@@ -10,7 +10,7 @@ from handvox.arrays import Floats, Integers, kernel, unit
 
 
 def vertex_normals(vertices: Floats, faces: Integers) -> Floats:
-    return unit(_area_sums(vertices, faces))
+    return unit(_area_sums(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32)))
 
 
 @kernel

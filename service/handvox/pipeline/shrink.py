@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from handvox.arrays import Floats
+from handvox.arrays import Floats, read_only
 from handvox.frames.pinhole import DepthImage, Pinhole
 
 WIDTH, HEIGHT = 160, 128
@@ -27,7 +27,7 @@ def shrink(depth: DepthImage, box: Floats | None = None) -> tuple[Floats, Pinhol
     """
     if box is not None:
         (left, top), (right, bottom) = np.rint(box).clip(0, depth.values.shape[::-1]).astype(int).tolist()
-        values = np.ascontiguousarray(depth.values[top : bottom + 1, left : right + 1])
+        values = read_only(depth.values[top : bottom + 1, left : right + 1])
         depth = replace(depth, values=values, pinhole=depth.pinhole.window(left, top))
     full, (height, width) = depth.pinhole, depth.values.shape
     small = shrunken_pinhole(full, max(width, 1), max(height, 1))

@@ -172,7 +172,7 @@ def rest_routes(service: Service) -> APIRouter:
         """The hand at rest, rigged to OpenXR's joints."""
         authorize(request)
         (given,) = sort_values(request.query_params.multi_items(), _RigParameters)
-        return Response(rigged_glb(_RigParameters(**given).side), media_type=_GLB)
+        return Response(await asyncio.to_thread(rigged_glb, _RigParameters(**given).side), media_type=_GLB)
 
     @router.get("/v1/models", **_documented({_JSON: json_schema(_Models)}))
     async def get_models(request: Request) -> Response:
