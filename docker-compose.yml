@@ -16,6 +16,7 @@ x-replica: &replica
     HANDVOX_ALLOW_ORIGIN:
     HANDVOX_MODEL: ${HANDVOX_MODEL:-depth color}
     HANDVOX_DRAIN_DELAY: 2
+    HANDVOX_PROCESSES: 1  # Traefik's one gRPC connection would reach only one of several
   networks:
     default:
       aliases: [replicas]

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import zlib
 
 import numpy as np
@@ -22,7 +23,7 @@ from handvox.hand.layout import own_layout
 from handvox_models.evaluation.synthetic import score
 from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.photos import staged_photo
-from support import encoded, handvox, lines, mean_mm
+from support import Server, encoded, handvox, lines, mean_mm
 
 
 @pytest.fixture(scope="module")
@@ -223,6 +224,13 @@ def test_every_interface_gives_the_same_answer(server, client, picture, seen, tm
     assert len(lines(handvox("stream", tmp_path, "--model", "color", "--server", server.grpc).stdout)) == 1
     with pytest.raises(BadFrameError, match="depth model"):
         client.estimate(np.ones((9, 9), "u2"), model="color")
+
+
+def test_stream_asks_the_server_what_its_model_reads(picture, color, tmp_path):
+    (tmp_path / "hand.png").write_bytes(encoded(picture))
+    with Server(tmp_path, "--model", shutil.copytree(color.bundle.folder, tmp_path / "mine")) as server:
+        (result,) = lines(handvox("stream", tmp_path, "--server", server.grpc).stdout)
+    assert (result["model"], result["hands"][0]["side"]) == ("mine", "right")
 
 
 def test_real_photos(real_data, color):

@@ -6,7 +6,7 @@ import time
 import webbrowser
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from handvox.cli.flags import Reading
 from handvox.cli.reading import entries
 from handvox.cli.saving import lines_to
 from handvox.demo import CLIP
-from handvox.errors import BadOptionError, HandvoxError
+from handvox.errors import BadOptionError, HandvoxError, UnavailableError
 from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame
 from handvox.options import Options
 from handvox.result import Result
@@ -25,6 +25,7 @@ from handvox.sources import is_live
 from handvox.wire.json import to_json
 
 _FRAMES_KEPT = 32  # to show beside their results
+_PATIENCE_S = 10
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,17 @@ def _track_here(player: _Player, options: Options, backend: str, live: bool) -> 
 
 
 def _takes_pictures(model: str | None, to: Destination) -> bool:
-    """A server's models are known here by name only."""
-    return model == "color" if to.server else Bundle.open(model or DEFAULT_MODEL).takes_pictures
+    if not to.server:
+        return Bundle.open(model or DEFAULT_MODEL).takes_pictures
+    from handvox import Client
+
+    with Client(to.server, tls=to.tls) as client:
+        deadline = time.monotonic() + _PATIENCE_S
+        while time.monotonic() < deadline:  # as a stream does, for a server that is still starting
+            with suppress(UnavailableError):
+                return client.takes_pictures(model)
+            time.sleep(0.1)
+        return client.takes_pictures(model)
 
 
 def play(

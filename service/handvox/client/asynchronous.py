@@ -35,6 +35,9 @@ class AsyncClient:
     async def topology(self, axes: Axes = "opencv", model: str | None = None) -> Topology:
         return await asyncio.to_thread(self._client.topology, axes, model)
 
+    async def takes_pictures(self, model: str | None = None) -> bool:
+        return await asyncio.to_thread(self._client.takes_pictures, model)
+
     async def track(
         self,
         frames: Iterable[Array | Frame] | AsyncIterable[Array | Frame],

@@ -64,7 +64,7 @@ class Client:
         self._metadata = (("authorization", f"Bearer {key}"),) if key else ()
         self._address, self._timeout, self._compress = address, timeout, compress
         self._stub = HandServiceStub(self._channel)
-        self._estimate = self._channel.unary_unary(f"{_METHODS}/Estimate", None, pb.EstimateResponse.FromString)
+        self._estimate: Any = self._channel.unary_unary(f"{_METHODS}/Estimate", None, pb.EstimateResponse.FromString)
         self._streams: WeakSet[Results] = WeakSet()
 
     def __enter__(self) -> Self:
@@ -91,6 +91,10 @@ class Client:
         request = pb.GetTopologyRequest(axes=axes, model=model)
         return proto.read(Topology, self._call(self._stub.GetTopology, request).topology)
 
+    def takes_pictures(self, model: str | None = None) -> bool:
+        """Whether this model of the server's, or its first, reads colour pictures and not depth."""
+        return bool(self._call(self._stub.GetTopology, pb.GetTopologyRequest(model=model)).takes_pictures)
+
     def track(
         self,
         frames: Iterable[Array | Frame],
@@ -108,7 +112,7 @@ class Client:
         proto.fill(opening.options, Options.of(**options))
         feed = Feed(frames, camera, live, self._compress)
         # On a connection of its own, since servers and Kubernetes share out connections. It closes with the stream.
-        start = self._connect().stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
+        start: Any = self._connect().stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
         stream = Results(partial(start, metadata=self._metadata), feed, opening, self._address, self._timeout)
         self._streams.add(stream)
         return stream

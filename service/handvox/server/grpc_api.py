@@ -74,8 +74,9 @@ class _Servicer:
     async def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
         response = pb.GetTopologyResponse()
         async with self._call(context, "grpc"):
-            layout = self._service.estimator(request.model or None).method.layout
-            proto.fill(response.topology, topology_of(layout, request.axes or "opencv"))
+            estimator = self._service.estimator(request.model or None)
+            proto.fill(response.topology, topology_of(estimator.method.layout, request.axes or "opencv"))
+            response.takes_pictures = estimator.takes_pictures
         return response
 
 

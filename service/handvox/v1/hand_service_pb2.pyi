@@ -56,7 +56,9 @@ global___EstimateResponse = EstimateResponse
 
 @typing.final
 class TrackRequest(google.protobuf.message.Message):
-    """With a depth model, the first request needs a camera. A later camera or options replace the earlier."""
+    """With a depth model, the first request needs a camera. A later camera or options replace the earlier.
+    After the first, an empty request does nothing.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -148,15 +150,19 @@ class GetTopologyResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TOPOLOGY_FIELD_NUMBER: builtins.int
+    TAKES_PICTURES_FIELD_NUMBER: builtins.int
+    takes_pictures: builtins.bool
+    """The model reads colour pictures, not depth."""
     @property
     def topology(self) -> global___Topology: ...
     def __init__(
         self,
         *,
         topology: global___Topology | None = ...,
+        takes_pictures: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["topology", b"topology"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["topology", b"topology"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["takes_pictures", b"takes_pictures", "topology", b"topology"]) -> None: ...
 
 global___GetTopologyResponse = GetTopologyResponse
 
