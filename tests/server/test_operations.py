@@ -239,3 +239,13 @@ def test_no_request_waits_for_a_kernel_that_the_warm_up_left_out(tmp_path, depth
         assert client.topology("unity").faces.size
         assert server.http.get("/v1/topology.glb").is_success
         assert (tmp_path / "kernels").read_text() == warm != ""
+
+
+def test_a_connection_that_never_finishes_its_headers_is_closed(tmp_path):
+    with Server(tmp_path, "--idle-timeout", 0.5) as server:
+        host, _, port = server.url.removeprefix("http://").partition(":")
+        for sent in b"", b"GET /healthz HTTP/1.1\r\nHo":
+            with socket.create_connection((host, int(port)), timeout=30) as connection:
+                connection.sendall(sent)
+                assert connection.recv(99) == b""
+        assert server.http.get("/healthz").is_success

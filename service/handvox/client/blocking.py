@@ -111,7 +111,7 @@ class Client:
         opening = pb.TrackRequest(recording=not live, smooth=smooth)
         proto.fill(opening.options, Options.of(**options))
         feed = Feed(frames, camera, live, self._compress)
-        # On a connection of its own, since servers and Kubernetes share out connections. It closes with the stream.
+        # On a connection of its own, since servers and Kubernetes share out connections. It closes when dropped.
         start: Any = self._connect().stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
         stream = Results(partial(start, metadata=self._metadata), feed, opening, self._address, self._timeout)
         self._streams.add(stream)

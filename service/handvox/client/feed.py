@@ -25,13 +25,13 @@ class Outgoing:
     request: Callable[[], bytes]
 
 
-def _request(number: int, frame: Frame, compress: bool) -> Callable[[], bytes]:
+def _request(request: pb.TrackRequest, frame: Frame, compress: bool) -> Callable[[], bytes]:
     """It holds a copy, since sensors reuse their buffers. Compressing waits until the frame is sure to be sent."""
     if compress:
         check_bytes(frame.depth.nbytes)
         own = replace(frame, depth=frame.depth.copy())
-        return lambda: proto.with_frame(pb.TrackRequest(frame=pb.Frame(number=number)), own, compress)
-    serialized = proto.with_frame(pb.TrackRequest(frame=pb.Frame(number=number)), frame, compress)
+        return lambda: proto.with_frame(request, own, compress)
+    serialized = proto.with_frame(request, frame, compress)
     return lambda: serialized
 
 
@@ -51,9 +51,11 @@ class Feed:
         try:
             for number, frame in enumerate(map(any_frame, frames)):
                 camera = None if isinstance(frame, Picture) else frame.camera_for(given)
-                if self._live and frame.timestamp is None:
-                    frame = replace(frame, timestamp=time.monotonic())
-                outgoing = Outgoing(number, frame.source, camera, _request(number, frame, self._compress))
+                request = pb.TrackRequest()
+                request.frame.number = number
+                if self._live:  # unless the frame has its own
+                    request.frame.timestamp = time.monotonic()
+                outgoing = Outgoing(number, frame.source, camera, _request(request, frame, self._compress))
                 with self._changed:
                     if self._live:
                         self._unsent.clear()

@@ -1,5 +1,6 @@
 """The HTTP server that carries REST, WebSockets and the viewer."""
 
+import asyncio
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from handvox.demo import CLIP
 from handvox.errors import BadOptionError, HandvoxError
@@ -59,12 +61,37 @@ def viewer_app(settings: Settings) -> FastAPI:
     return app
 
 
+def _impatient_protocol(seconds: float) -> type[HttpToolsProtocol]:
+    """uvicorn waits for a request's headers for ever, so silent connections would use up the process's files."""
+
+    class Impatient(HttpToolsProtocol):
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._giving_up = self.loop.call_later(seconds, transport.close)
+
+        def on_message_begin(self) -> None:
+            super().on_message_begin()
+            self._giving_up.cancel()
+            self._giving_up = self.loop.call_later(seconds, self.transport.close)
+
+        def on_headers_complete(self) -> None:
+            self._giving_up.cancel()
+            super().on_headers_complete()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._giving_up.cancel()
+            super().connection_lost(exc)
+
+    return Impatient
+
+
 class HttpServer(uvicorn.Server):
     """Binds at once, so that a taken port is a plain refusal, and leaves signals to its owner."""
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         config = uvicorn.Config(
             app,
+            http=_impatient_protocol(settings.idle_timeout),
             log_config=None,
             access_log=False,
             lifespan="off",
