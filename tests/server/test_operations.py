@@ -5,6 +5,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -249,3 +250,13 @@ def test_a_connection_that_never_finishes_its_headers_is_closed(tmp_path):
                 connection.sendall(sent)
                 assert connection.recv(99) == b""
         assert server.http.get("/healthz").is_success
+
+
+def test_refused_frames_are_not_kept_in_memory(tmp_path):
+    with Server(tmp_path) as server:
+        before = server.metric("process_resident_memory_bytes")
+        with connect(f"{server.ws}/v1/track?{QUERY}&recording=true", proxy=None, compression=None) as stream:
+            for _ in range(12):
+                stream.send(bytes(40 * 2**20))
+                assert json.loads(stream.recv())["error"]["code"] == "bad_frame"
+        until(lambda: time.sleep(0.5) or server.metric("process_resident_memory_bytes") < before + 100 * 2**20, 15)

@@ -1,6 +1,7 @@
 """What the transports share: the models, the scheduler, the key and the limits."""
 
 import asyncio
+import gc
 import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
 from handvox.wire.request import EncodedFrame
 
+_SWEEP_AFTER_S = 1
 _HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames together may hold
 
 
@@ -37,6 +39,7 @@ class Service:
         self.scheduler = Scheduler(settings.worker_count, self.telemetry)
         self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
+        self._sweeping = False
 
     def warm_up(self) -> None:
         """Check each model against its reference, and load the kernels of every kind of frame and lens."""
@@ -87,6 +90,9 @@ class Service:
         self.requests += 1
         try:
             yield
+        except BaseException:
+            self._sweep_soon()
+            raise
         finally:
             self.requests -= 1
 
@@ -112,6 +118,18 @@ class Service:
                 yield
         finally:
             self.streams -= 1
+            self._sweep_soon()
+
+    def _sweep_soon(self) -> None:
+        """Tracebacks and closed connections hold their frames in cycles, and Python's collector ignores their size."""
+
+        def sweep() -> None:
+            self._sweeping = False
+            gc.collect()  # of the few objects that were made after the warm-up
+
+        if not self._sweeping:
+            self._sweeping = True
+            asyncio.get_running_loop().call_later(_SWEEP_AFTER_S, sweep)
 
     async def estimate(self, frame: EncodedFrame, camera: Camera | None, options: Options) -> Result:
         estimator = self.estimator(options.model)
@@ -126,6 +144,7 @@ class Service:
             result = await self.scheduler.run(estimator.backend, steps)
         except HandvoxError as error:
             self.telemetry.frames.labels(error.code).inc()
+            self._sweep_soon()
             raise
         self.telemetry.frames.labels("hands" if result.hands else "no_hand").inc()
         self.telemetry.hands.inc(len(result.hands))
