@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import grpc
 
@@ -65,7 +65,7 @@ class Client:
         self._address, self._timeout, self._compress = address, timeout, compress
         self._stub = HandServiceStub(self._channel)
         self._estimate: Any = self._channel.unary_unary(f"{_METHODS}/Estimate", None, pb.EstimateResponse.FromString)
-        self._streams: WeakSet[Results] = WeakSet()
+        self._streams: WeakKeyDictionary[Results, grpc.Channel] = WeakKeyDictionary()
 
     def __enter__(self) -> Self:
         return self
@@ -74,8 +74,9 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        for stream in list(self._streams):
+        for stream, channel in list(self._streams.items()):
             stream.close()
+            channel.close()
         self._channel.close()
 
     def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
@@ -111,10 +112,10 @@ class Client:
         opening = pb.TrackRequest(recording=not live, smooth=smooth)
         proto.fill(opening.options, Options.of(**options))
         feed = Feed(frames, camera, live, self._compress)
-        # On a connection of its own, since servers and Kubernetes share out connections. It closes when dropped.
-        start: Any = self._connect().stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
+        channel = self._connect()  # its own, since servers and Kubernetes share out connections, not calls
+        start: Any = channel.stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
         stream = Results(partial(start, metadata=self._metadata), feed, opening, self._address, self._timeout)
-        self._streams.add(stream)
+        self._streams[stream] = channel
         return stream
 
     def _call(self, method: Any, request: Any) -> Any:

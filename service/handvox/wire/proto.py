@@ -115,6 +115,6 @@ def with_frame(request: pb.EstimateRequest | pb.TrackRequest, frame: Frame, comp
     if frame.timestamp is not None:
         message.timestamp = frame.timestamp
     if frame.camera_to_world is not None:
-        message.camera_to_world.extend(frame.camera_to_world.ravel().tolist())
+        message.camera_to_world[:] = frame.camera_to_world.ravel().tolist()
     opening = _first_field(len(data))  # Frame.data, inside the request's `frame`
     return b"".join([request.SerializeToString(), _first_field(len(opening) + len(data)), opening, data])
