@@ -4,6 +4,8 @@ import numpy as np
 
 from handvox.arrays import Floats, Integers, kernel
 
+_RUN = 1024
+
 
 def transformed(points: Floats, matrix: Floats, shift: Floats) -> Floats:
     """`points @ matrix.T + shift` in float64, for points (..., 3). NumPy is slow on rows of three."""
@@ -39,12 +41,19 @@ def farthest_first(points: Floats, count: int) -> Integers:
 
 @kernel
 def _farthest_first(points: Floats, count: int) -> Integers:
-    xs, ys, zs = points[0], points[1], points[2]
-    chosen, nearest = np.zeros(count, np.int64), np.full(len(xs), np.inf, np.float32)
+    chosen, nearest = np.zeros(count, np.int64), np.full(points.shape[1], np.inf, np.float32)
+    ranks = nearest.view(np.int32)  # in the same order, and a maximum of integers vectorizes
     for k in range(1, count):
-        x, y, z = xs[chosen[k - 1]], ys[chosen[k - 1]], zs[chosen[k - 1]]
-        for i in range(len(xs)):
-            nearest[i] = min(nearest[i], (xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2)
-        nearest[chosen[k - 1]] = -1
-        chosen[k] = nearest.argmax()
+        x, y, z = points[0, chosen[k - 1]], points[1, chosen[k - 1]], points[2, chosen[k - 1]]
+        nearest[chosen[k - 1]], best, best_start = -1, np.int32(-(2**31)), 0
+        for start in range(0, len(nearest), _RUN):
+            own, own_ranks = nearest[start : start + _RUN], ranks[start : start + _RUN]
+            xs, ys, zs, most = points[0, start:], points[1, start:], points[2, start:], best
+            for i in range(len(own)):
+                own[i] = min(own[i], (xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2)
+            for i in range(len(own)):
+                most = max(most, own_ranks[i])
+            if most > best:
+                best, best_start = most, start
+        chosen[k] = best_start + ranks[best_start : best_start + _RUN].argmax()
     return chosen
