@@ -20,7 +20,7 @@ def test_the_fp16_graphs_are_valid_and_reproduce_the_reference(tmp_path):
     for data in files.values():
         onnx.checker.check_model(data, full_check=True)  # every operator's types agree, as TensorRT demands
     convolutions = [node for node in onnx.load_from_string(files["pose.onnx"]).graph.node if node.op_type == "Conv"]
-    assert sum(not node.output[0].endswith(".half") for node in convolutions) == 2  # the input filter and the head
+    assert sum(not node.output[0].endswith(".half") for node in convolutions) == 1  # the head
     files["reference.npz"] = shipped.read("reference.npz")
     for file, data in files.items():
         (tmp_path / file).write_bytes(data)
