@@ -69,7 +69,8 @@ class Server:
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
             command = [*HANDVOX, "serve", "--http-port", "0", "--grpc-port", "0", *map(str, flags)]
-            self.process = subprocess.Popen(command, stdout=stdout, stderr=log, env=os.environ | (env or {}))
+            env = os.environ | {"HANDVOX_PROCESSES": "1"} | (env or {})  # whatever this machine's size
+            self.process = subprocess.Popen(command, stdout=stdout, stderr=log, env=env)
         line = until(lambda: self.logged(wait_for))[0]
         self.url, self.grpc = line["http"], line["grpc"]
         self.ws = self.url.replace("http", "ws", 1)

@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""How many cores, and how much memory, this process may use."""
 
 import math
 import os
@@ -13,6 +13,14 @@ def quota_cores(cgroup: Path = _CGROUP) -> float:
         if (cgroup / names[0]).is_file():
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()
             return int(quota) / int(period) if quota.isdigit() else math.inf
+    return math.inf
+
+
+def quota_bytes(cgroup: Path = _CGROUP) -> float:
+    """A container's memory limit, under cgroup v2 or v1. Infinite, or vast, without one."""
+    for path in (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"):
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            return int(limit)
     return math.inf
 
 

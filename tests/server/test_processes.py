@@ -1,5 +1,6 @@
 """`--processes`: one server on two ports, however many processes it is."""
 
+import math
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import httpx
 import pytest
 
 from handvox import Client
+from handvox.cores import quota_bytes
 from handvox.errors import OverloadedError
 from handvox.server import settings
 from support import INTRINSICS, Server, encoded, handvox, until
@@ -80,8 +82,8 @@ def test_no_process_outlives_another(tmp_path, killed):
     ("cores", "given", "processes", "workers"),
     [
         (2, {}, 1, 2),
-        (6, {}, 2, 3),
-        (64, {}, 16, 4),
+        (5, {}, 3, 2),
+        (64, {}, 32, 2),
         (64, {"processes": 1}, 1, 8),
         (64, {"workers": 3}, 1, 3),
         (64, {"backend": "tensorrt"}, 1, 8),
@@ -91,5 +93,24 @@ def test_no_process_outlives_another(tmp_path, killed):
 def test_every_core_gets_a_worker(monkeypatch, cores, given, processes, workers):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
     monkeypatch.setattr("handvox.cores.quota_cores", lambda: cores)
+    monkeypatch.setattr(settings, "quota_bytes", lambda: math.inf)
     chosen = settings.Settings(**given)
     assert (chosen.process_count, chosen.worker_count) == (processes, workers)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "processes"),
+    [
+        ("memory.max", "max\n", 32),
+        ("memory.max", f"{2**29}\n", 1),
+        ("memory.max", f"{7 * 2**29}\n", 3),
+        ("memory/memory.limit_in_bytes", f"{2**31}\n", 2),
+        ("memory/memory.limit_in_bytes", "9223372036854771712\n", 32),
+    ],
+)
+def test_the_processes_fit_a_containers_memory(monkeypatch, tmp_path, name, text, processes):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text(text)
+    monkeypatch.setattr(settings, "usable_cores", lambda: 64)
+    monkeypatch.setattr(settings, "quota_bytes", lambda: quota_bytes(tmp_path))
+    assert settings.Settings().process_count == processes

@@ -131,7 +131,8 @@ class Feed:
         with self._changed:
             sent = self._in_flight.get(number)
             self._in_flight = {later: outgoing for later, outgoing in self._in_flight.items() if later > number}
-            self._changed.notify_all()
+            if self._unsent:  # a sender that is woken for nothing would delay the result
+                self._changed.notify_all()
             return sent
 
     def close(self) -> None:

@@ -5,12 +5,13 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from handvox.cores import default_workers, usable_cores
+from handvox.cores import default_workers, quota_bytes, usable_cores
 from handvox.errors import BadOptionError
 from handvox.options import described
 
 _POSITIVE = ("processes", "workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout")
-_CORES_A_PROCESS = 4
+_CORES_A_PROCESS = 2  # about 30% of a served frame's time holds Python's lock
+_BYTES_A_PROCESS = 2**30
 _SHARES_PORTS = sys.platform == "linux"  # elsewhere, one listener would get every connection
 
 
@@ -24,7 +25,7 @@ class Settings:
     )
     backend: str = described("auto", "auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")
     processes: int | None = described(
-        None, "That share the ports, on Linux. Default: one for every 4 cores, or one with --workers or a GPU."
+        None, "That share the ports, on Linux. Default: one for every 2 cores, or one with --workers or a GPU."
     )
     workers: int | None = described(None, "Frames that each process works on at once. Default: its share of the cores.")
     api_key: str | None = field(default=None, repr=False, metadata={"description": "Require this key of callers."})
@@ -60,7 +61,8 @@ class Settings:
     @property
     def process_count(self) -> int:
         by_cores = _SHARES_PORTS and self.workers is None and self.backend in ("auto", "cpu", "cpu-fp32")
-        return self.processes or (math.ceil(usable_cores() / _CORES_A_PROCESS) if by_cores else 1)
+        most = min(math.ceil(usable_cores() / _CORES_A_PROCESS), max(quota_bytes() / _BYTES_A_PROCESS, 1))
+        return self.processes or (int(most) if by_cores else 1)
 
     @property
     def worker_count(self) -> int:
