@@ -3,6 +3,7 @@ import socket
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on the other tests' core
 
 import pytest
 from hypothesis import settings
