@@ -93,6 +93,14 @@ def choose_split(title: str, asked: str, splits: Sequence[str]) -> str:
     return asked
 
 
+def leave_one_out(title: str, asked: str, names: Sequence[str], default: int) -> tuple[str, list[str]]:
+    """A split's full name, and its members. `test-NAME` is that one, and `train-NAME` all the others."""
+    splits = [part + ending for part in ("train", "test") for ending in ("", *(f"-{name}" for name in names))]
+    part, _, left_out = choose_split(title, asked, splits).partition("-")
+    left_out = left_out or names[default]
+    return f"{part}-{left_out}", [name for name in names if (name == left_out) == (part == "test")]
+
+
 def needed(path: Path, title: str) -> Path:
     if not path.exists():
         raise BadDataError(f"{path} is missing, and a {title} folder has it; unpack the whole data set there")

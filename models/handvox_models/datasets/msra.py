@@ -10,7 +10,7 @@ from handvox.errors import BadDataError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import check_size
 from handvox.frames.pinhole import Pinhole
-from handvox_models.datasets.base import Dataset, Example, NamedRows, Truth, choose_split, depth_image, needed, reading
+from handvox_models.datasets.base import Dataset, Example, NamedRows, Truth, depth_image, leave_one_out, needed, reading
 from handvox_models.datasets.layouts import own_skeleton
 from handvox_models.datasets.mano import Mano
 from handvox_models.datasets.submissions import as_uvd, uvd_lines
@@ -34,11 +34,9 @@ def _depth(data: bytes) -> tuple[Floats, Floats]:
 
 
 def msra(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
-    """`test-P3` is that person, and `train-P3` all the others. Plain `train` and `test` leave out P0."""
-    splits = [part + ending for part in ("train", "test") for ending in ("", *(f"-{person}" for person in _PEOPLE))]
-    part, _dash, left_out = choose_split(_TITLE, split, splits).partition("-")
-    left_out = left_out or _PEOPLE[0]
-    people = [needed(root / person, _TITLE) for person in _PEOPLE if (person == left_out) == (part == "test")]
+    """Plain `train` and `test` leave out P0."""
+    split, names = leave_one_out(_TITLE, split, _PEOPLE, default=0)
+    people = [needed(root / name, _TITLE) for name in names]
     folders = [folder for person in people for folder in sorted(person.iterdir()) if folder.is_dir()]
     tables = {folder: NamedRows(needed(folder / "joint.txt", _TITLE), (63,), named=False, skip=1) for folder in folders}
     rows = [(folder, row) for folder, table in tables.items() for row in range(len(table))]
@@ -52,4 +50,4 @@ def msra(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
             return Example(path.relative_to(root).as_posix(), depth_image(values, _CAMERA), [truth], box)
 
     submit = partial(uvd_lines, partial(as_uvd, PINHOLE, ORDER.argsort()), 21)
-    return Dataset(_TITLE, f"{part}-{left_out}", own_skeleton(), len(rows), read, submit=submit)
+    return Dataset(_TITLE, split, own_skeleton(), len(rows), read, submit=submit)

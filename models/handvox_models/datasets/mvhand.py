@@ -8,7 +8,7 @@ import numpy as np
 from handvox.arrays import Floats
 from handvox.frames.decode import decode_npy
 from handvox.frames.pinhole import Pinhole
-from handvox_models.datasets.base import Dataset, Truth, choose_split, needed, reading
+from handvox_models.datasets.base import Dataset, Truth, leave_one_out, needed, reading
 from handvox_models.datasets.images import packed_depth
 from handvox_models.datasets.layouts import own_skeleton
 from handvox_models.datasets.mano import Mano
@@ -27,23 +27,18 @@ _TITLE, _CLOUD_POINTS, _NEAR_A_JOINT_M = "MVHand", 1038, 0.05
 
 
 def mvhand(root: Path, split: str, _: Mano | None) -> Dataset[Photo]:
-    """`test-NAME` is that sequence, and `train-NAME` all the others. Plain `train` and `test` leave out the last."""
-    names = sorted(path.parent.name for path in root.glob("*/calib.pkl"))
-    splits = [part + ending for part in ("train", "test") for ending in ("", *(f"-{name}" for name in names))]
-    part, _dash, left_out = choose_split(_TITLE, split, splits).partition("-")
-    left_out, joints_m, poses = left_out or names[-1], {}, {}
-    for name in (name for name in names if (name == left_out) == (part == "test")):
+    """Plain `train` and `test` leave out the last sequence."""
+    sequences = sorted(path.parent.name for path in root.glob("*/calib.pkl"))
+    split, names = leave_one_out(_TITLE, split, sequences, default=-1)
+    joints_m, poses = {}, {}
+    for name in names:
         path = needed(root / name / "mlresults" / f"{name}-joints.npy", _TITLE)
         with reading(path):
             joints_m[name] = decode_npy(path.read_bytes()).reshape(-1, 21, 4)[:, ORDER, :3].astype(float) / 1000
         calibration = load_pickle(root / name / "calib.pkl")
         with reading(root / name / "calib.pkl"):  # the views are in order of serial number
-            poses[name] = np.reshape([calibration[serial] for serial in sorted(calibration)], (4, 4, 4))[:, :3] * (
-                1,
-                1,
-                1,
-                0.001,
-            )
+            poses_mm = np.reshape([calibration[serial] for serial in sorted(calibration)], (4, 4, 4))
+            poses[name] = poses_mm[:, :3] * (1, 1, 1, 0.001)
     rows = [(name, number) for name in joints_m for number in range(len(joints_m[name]))]
 
     @lru_cache(maxsize=1)
@@ -70,4 +65,4 @@ def mvhand(root: Path, split: str, _: Mano | None) -> Dataset[Photo]:
                 picture, read_picture(root / picture), [in_camera(Truth(own_m, True), PINHOLES[view], points_m)]
             )
 
-    return Dataset(_TITLE, f"{part}-{left_out}", own_skeleton(), 4 * len(rows), read, pictures=True)
+    return Dataset(_TITLE, split, own_skeleton(), 4 * len(rows), read, pictures=True)

@@ -15,4 +15,6 @@ def serve(settings: Settings) -> None:
     with shared_metrics(settings):
         from handvox.server import main
 
+        gc.freeze()
+        gc.enable()  # before any kernel is compiled, which leaves much garbage
         main.serve(settings)

@@ -96,7 +96,6 @@ async def _follow(settings: Settings) -> None:
 
 async def _turn_ready(grpc: GrpcServer) -> None:
     gc.freeze()  # or each full collection would walk every imported module, and stall the streams
-    gc.enable()
     await grpc.set_ready(True)
 
 
