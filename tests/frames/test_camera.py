@@ -43,6 +43,7 @@ def test_each_file_gives_the_same_camera(tmp_path, kind):
         ("476,5 0 320\n0 476,5 240\n0 0 1", "9 numbers"),
         (FILES["ros file"].replace("plumb_bob", "equidistant").replace("[0, 0, 0, 0, 0]", "[0.1, 0, 0, 0]"), "rays"),
         ("a: &a [1]\nK: [*a, *a]", "aliases"),
+        ("# fx fy cx cy\n", "is empty"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, words):

@@ -45,6 +45,8 @@ def parse_camera(data: bytes, load_rays: Callable[[str], Array]) -> Camera:
         if text.startswith(("{", "[{")):
             return camera_from(json.loads(text), load_rays)
         lines = " ".join(line.partition("#")[0] for line in text.splitlines())
+        if not lines.strip():
+            raise BadCameraError(f"the camera file is empty; {_FORMS}")
         if ":" not in lines:
             return _from_matrix(lines.translate(str.maketrans("[];", "   ")))
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):  # a few of these can fill any memory
