@@ -18,7 +18,7 @@ from handvox_models.synthesis.sensors import Sensor
 PINHOLE, WIDTH, HEIGHT = Pinhole(476.0, 476.0, 319.5, 239.5), 640, 480
 # A good structured-light sensor.
 SENSOR = Sensor(0.3, 0.3, 0.2, edge_loss=0.2, steepest=8, baseline_m=0.02, white_m=0.0008, blotch_m=0.0006, holes=0.1)
-_GESTURES = [("||||", "out", 1.0), ("||pp", "across", 1.2), ("|fff", "up", 0.0), ("cccc", "forward", 0.6)]
+_GESTURES = [("||||", "out", 1.0), ("||pp", "tucked", 1.2), ("|fff", "up", 0.0), ("cccc", "forward", 0.6)]
 
 
 def gesture(phase: float) -> Floats:

@@ -3,8 +3,11 @@
 import numpy as np
 
 from handvox.arrays import Floats, kernel
+from handvox.hand.collisions import MOST_COLLISIONS, collision_rows
 from handvox.hand.kinematics import SIZE, Skeleton, point_jacobians, pose_bones, turn, unpack
 from handvox.hand.probes import Probes, probe_rows
+
+_SPARE_STEPS, _OVERLAP_M = 4, 0.002  # for as long as fingers overlap by more than this
 
 
 @kernel
@@ -64,23 +67,27 @@ def solve_hand(
 
     `errors` (J, 3) are the joints' standard deviations. The rows of `bounds` (3, columns) are each parameter's
     lowest value, its highest, and its standard deviation around `start`. The last `probing_steps` of the `steps`
-    also read the depth in `window_m`, whose `intrinsics` are fx, fy, cx and cy.
+    also read the depth in `window_m`, whose `intrinsics` are fx, fy, cx and cy. Every step keeps fingers
+    out of each other, and a few more are taken if some still overlap.
     """
     columns, axes, wrist = len(start), palm_axes.copy(), joints[0].copy()
     step: Floats = np.zeros(columns)
     parameters, pulls, stiffness = start.copy(), np.empty(columns), np.empty(columns)
-    most = joints.size + len(probes.bones)
+    most = joints.size + MOST_COLLISIONS + len(probes.bones)
     slopes, misses, weights = np.empty((most, columns)), np.empty(most), np.empty(most)
+    spare_steps = _SPARE_STEPS if steps else 0
     while True:
         for column in range(SIZE, columns):
             parameters[column] = min(max(parameters[column] + step[column], bounds[0, column]), bounds[1, column])
         angles, scales, rest = unpack(parameters, skeleton)
-        if steps == 0:
-            return angles, axes, wrist, scales, parameters
         points, _, transforms, hinges = pose_bones(
             rest, skeleton.point_bones, skeleton.bone_axes, skeleton.neutral_axes, angles, scales
         )
         jacobians, rows = point_jacobians(points, transforms, hinges, skeleton, columns), joints.size
+        out = slopes[rows:], misses[rows:], weights[rows:]
+        rows += collision_rows(points, jacobians, skeleton.joint_points, scales[0, 0], out)
+        if steps <= -spare_steps or (steps <= 0 and not (misses[joints.size : rows] > _OVERLAP_M).any()):
+            return angles, axes, wrist, scales, parameters
         for joint, point in enumerate(skeleton.joint_points):
             for i in range(3):
                 row = 3 * joint + i
@@ -89,7 +96,7 @@ def solve_hand(
                     misses[row] -= axes[i, j] * points[point, j]
                     for column in range(columns):
                         slopes[row, column] += axes[i, j] * jacobians[point, j, column]
-        if steps <= probing_steps:
+        if probing_steps and steps <= probing_steps:
             posed = points, transforms, hinges, jacobians
             out = slopes[rows:], misses[rows:], weights[rows:]
             rows += probe_rows(probes, skeleton, parameters, posed, axes, wrist, window_m, intrinsics, out)
