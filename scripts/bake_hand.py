@@ -1,6 +1,6 @@
-"""Bake the hand and the scenes' body from Anny. Needs `pip install anny==0.6.2`, 2 GB and a minute.
+"""Bake the hand and the scenes' bodies from Anny. Needs `pip install anny==0.6.2`, 2 GB and a minute.
 
-Writes service/handvox/hand/template.npz and models/handvox_models/synthesis/body.npz.
+Writes service/handvox/hand/template.npz and, in models/handvox_models/synthesis, body.npz and bodies.npz.
 """
 
 from pathlib import Path
@@ -25,7 +25,7 @@ BONES = [
 KNUCKLES, LAST_BONES = FINGER_BONES[:, 0], POINT_BONES[-5:].tolist()
 KNUCKLE_SHIFT_M = 0.010  # Anny's knuckle pivots lie farther out than the anatomical joint centres
 TIP_INSET_M = 0.005
-PEOPLE, SHAPE_COMPONENTS = 400, 10
+PEOPLE, SHAPE_COMPONENTS, BODIES = 400, 10, 12
 
 
 def triangles(quads):
@@ -125,12 +125,17 @@ def bake_hand(model):
     )
 
 
-def bake_body(model):
-    """A coarse body without arms: x to its left, y down, z backward, the origin between the shoulders."""
-    person = model(phenotype_kwargs={"age": 0.8, "height": 0.45})
+def standing(model, **phenotype):
+    """A person's vertices: x to the left, y down, z backward, the origin between the shoulders."""
+    person = model(phenotype_kwargs=phenotype)
     heads = dict(zip(model.bone_labels, person["rest_bone_heads"][0].numpy(), strict=True))
     origin = (heads["upperarm01.R"] + heads["upperarm01.L"]) / 2
-    vertices = (person["rest_vertices"][0].numpy() - origin)[:, [0, 2, 1]] * [1, -1, 1]
+    return (person["rest_vertices"][0].numpy() - origin)[:, [0, 2, 1]] * [1, -1, 1]
+
+
+def simplified(model, people, head_cell_m):
+    """The bodies (N, V, 3) without their arms, with the vertices in each cell merged, and their shared faces."""
+    vertices = people[0]
     limbs = ("upperarm02", "lowerarm", "wrist", "finger", "metacarpal")
     arm = model.dense_vertex_bone_weights.numpy()[:, [name.startswith(limbs) for name in model.bone_labels]].sum(1)
     faces = triangles(model.faces.numpy())
@@ -138,16 +143,25 @@ def bake_body(model):
     links = coo_matrix((np.ones(len(faces) * 2), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (len(vertices),) * 2)
     piece = connected_components(links, directed=False)[1]
     faces = faces[piece[faces[:, 0]] == np.bincount(piece).argmax()]
-    cell_m = np.where(vertices[:, 1] < -0.08, 0.018, 0.045)[:, None]
+    cell_m = np.where(vertices[:, 1] < -0.08, head_cell_m, 0.045)[:, None]
     _, cluster = np.unique(np.c_[np.round(vertices / cell_m), cell_m], axis=0, return_inverse=True)
-    merged = np.stack([np.bincount(cluster, axis) / np.bincount(cluster) for axis in vertices.T], axis=1)
+    merged = np.array([[np.bincount(cluster, axis) / np.bincount(cluster) for axis in each.T] for each in people])
     faces = cluster[faces]
     used, faces = np.unique(faces[(faces != np.roll(faces, 1, axis=1)).all(1)], return_inverse=True)
-    np.savez_compressed(
-        ROOT / "models/handvox_models/synthesis/body.npz",
-        vertices=merged[used].astype("f4"),
-        faces=faces.reshape(-1, 3).astype("i4"),
-    )
+    return merged.swapaxes(1, 2)[:, used], faces.reshape(-1, 3).astype("i4")
+
+
+def bake_bodies(model):
+    """One coarse body, and several people of every age, sex and weight with finer faces."""
+    folder, rng = ROOT / "models/handvox_models/synthesis", np.random.default_rng(0)
+    plain = standing(model, age=0.8, height=0.45)
+    vertices, faces = simplified(model, [plain], 0.018)
+    np.savez_compressed(folder / "body.npz", vertices=vertices[0].astype("f4"), faces=faces)
+    ranges = dict.fromkeys(("gender", "muscle", "weight", "african", "asian", "caucasian"), (0, 1))
+    ranges |= {"age": (0.45, 1), "height": (0.3, 0.6)}
+    others = [standing(model, **{name: rng.uniform(*ends) for name, ends in ranges.items()}) for _ in range(BODIES - 1)]
+    vertices, faces = simplified(model, [plain, *others], 0.011)
+    np.savez_compressed(folder / "bodies.npz", vertices=vertices.astype("f2"), faces=faces)
 
 
 if __name__ == "__main__":
@@ -162,4 +176,4 @@ if __name__ == "__main__":
             pose_parameterization="local-bone",
         )
         bake_hand(human)
-        bake_body(human)
+        bake_bodies(human)

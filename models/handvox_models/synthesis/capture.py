@@ -1,6 +1,6 @@
 """Labelled depth frames: a scene, through a sensor, as a user might crop or mask it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -8,13 +8,15 @@ from numpy.random import Generator
 from handvox.arrays import Array, Floats
 from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.hand.model import PosedHand
-from handvox_models.synthesis.meshes import ARM, FIRST_HAND
+from handvox_models.synthesis.meshes import ARM, FIRST_HAND, SCENERY
 from handvox_models.synthesis.raster import rasterize
 from handvox_models.synthesis.scenes import Scene
-from handvox_models.synthesis.sensors import Sensor, random_sensor, sense
+from handvox_models.synthesis.sensors import Sensor, random_sensor, sense, with_rims
 
 LEAST_SEEN_M2 = 0.0028  # with less of a hand in sight, its pose is a guess
+LEAST_FINDABLE_M2 = 0.7 * LEAST_SEEN_M2
 _COARSE_SHARES = {False: 0.1, True: 0.6}  # by `at_table`, where coarse stereo does the most harm
+_OWN_NOISE_SHARE = 0.65  # of backdrops keep their readings, and take only shadows and holes from the sensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,12 @@ class Capture:
         """How much of a hand has readings. An open adult hand has about 0.014, and a fist from the side 0.005."""
         z_m = self.depth.values[self.labels == FIRST_HAND + index]
         return float((z_m * z_m).sum() / (self.depth.pinhole.fx * self.depth.pinhole.fy))
+
+
+def sensor_for(rng: Generator, scene: Scene) -> Sensor:
+    sensor = random_sensor(rng, coarse=rng.random() < _COARSE_SHARES[scene.at_table])
+    sensor = replace(sensor, patchy=False) if scene.backdrop else sensor  # a backdrop has its own patches
+    return with_rims(rng, sensor) if scene.rimmed else sensor
 
 
 def capture(
@@ -53,8 +61,14 @@ def capture(
         pinhole = pinhole.window(*first.tolist())
     exact_m, labels = rasterize(scene.meshes, pinhole, *size.tolist())
     hand_z_m = float(scene.hands[0].wrist_m[2]) if scene.hands else 1.0
-    sensor = sensor or random_sensor(rng, coarse=rng.random() < _COARSE_SHARES[scene.at_table])
+    sensor = sensor or sensor_for(rng, scene)
+    if scene.backdrop:
+        real_m = scene.backdrop.seen_by(pinhole, *size.tolist())
+        shown = (real_m > 0) & ((exact_m == 0) | (real_m < exact_m))
+        exact_m, labels = np.where(shown, real_m, exact_m), labels * ~shown
     depth_m, labels = sense(rng, sensor, exact_m, labels, pinhole.fx, zoom, hand_z_m)
+    if scene.backdrop and rng.random() < _OWN_NOISE_SHARE:
+        depth_m = np.where(shown & (labels == SCENERY) & (depth_m > 0), real_m, depth_m)
     if edited:
         _edit(rng, scene, pinhole, depth_m, labels)
     return Capture(DepthImage(depth_m, pinhole), labels, scene.hands)

@@ -9,6 +9,7 @@ import numpy as np
 from handvox.arrays import Floats, Integers, axes_from, determinant
 
 SCENERY, ARM, FIRST_HAND = 0, 1, 2  # what a pixel shows; hand i is FIRST_HAND + i
+DARK = 255  # scenery that returns next to no light, such as black hair
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +61,10 @@ def body() -> Mesh:
     """A body without arms: x to its left, y down, z backward, the origin between the shoulders."""
     with (files("handvox_models.synthesis") / "body.npz").open("rb") as file, np.load(file) as baked:
         return Mesh(baked["vertices"], baked["faces"])
+
+
+@cache
+def bodies() -> list[Mesh]:
+    """The same for people of every age, sex and weight, with finer faces."""
+    with (files("handvox_models.synthesis") / "bodies.npz").open("rb") as file, np.load(file) as baked:
+        return [Mesh(vertices.astype(np.float32), baked["faces"]) for vertices in baked["vertices"]]

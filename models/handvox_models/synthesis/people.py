@@ -9,8 +9,8 @@ from handvox.arrays import Floats, axes_from, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FOREARM
 from handvox.hand.template import template
-from handvox_models.synthesis.meshes import ARM, BALL, FIRST_HAND, Mesh, body, tube
-from handvox_models.synthesis.poses import random_angles
+from handvox_models.synthesis.meshes import ARM, BALL, DARK, FIRST_HAND, SCENERY, Mesh, bodies, body, tube
+from handvox_models.synthesis.poses import random_angles, random_build, random_flesh
 
 MIRROR_X = np.diag([-1.0, 1.0, 1.0])
 _UPPER_ARM_M, _FOREARM_M, _HALF_SHOULDERS_M = 0.29, 0.27, 0.18
@@ -27,6 +27,8 @@ class Person:
     flesh_m: Floats | None = None
     hands: list[PosedHand] = field(default_factory=list)
     meshes: list[Mesh] = field(default_factory=list)
+    body: Mesh = field(default_factory=body)
+    hair_label: int = SCENERY
 
     def add_hand(self, angles: Floats, palm_axes: Floats, centre_m: Floats) -> Floats:
         """Add a hand whose mean joint is at `centre_m`, with its forearm. Returns the elbow."""
@@ -59,19 +61,20 @@ class Person:
         self.meshes.append(BALL.moved(np.eye(3) * radius_m * 0.95, elbow_m))
         self._add_limb(elbow_m, shoulder_m, radius_m * 0.95, radius_m * 1.2)
 
-    def add_body(self, axes: Floats, origin_m: Floats) -> None:
+    def add_body(self, axes: Floats, origin_m: Floats, *, coat: bool = True) -> None:
         """`axes` are the body's left, down and back, at its size. Clothes and hair roughen the surface."""
-        rng, bare = self.rng, body()
+        rng, bare = self.rng, self.body
         waves = np.sin(bare.vertices_m @ rng.normal(0, 22, (3, 3)).astype(np.float32)) * np.float32(
             rng.uniform(0, 0.012)
         )
         self.meshes.append(replace(bare, vertices_m=bare.vertices_m + waves).moved(axes, origin_m))
         if rng.random() < 0.6:
             hair = axes * rng.uniform((0.08, 0.08, 0.09), (0.11, 0.14, 0.12))
-            self.meshes.append(BALL.moved(hair, origin_m + axes @ np.array([0, -0.27, -0.02])))
-        if rng.random() < 0.5:
-            coat = axes * rng.uniform((0.17, 0.3, 0.12), (0.24, 0.5, 0.17))
-            self.meshes.append(BALL.moved(coat, origin_m + axes @ np.array([0, 0.3, -0.02])))
+            crown_m = np.array([0, bare.vertices_m[:, 1].min() + 0.0857, -0.02])
+            self.meshes.append(replace(BALL, label=self.hair_label).moved(hair, origin_m + axes @ crown_m))
+        if rng.random() < 0.5 and coat:
+            bulk = axes * rng.uniform((0.17, 0.3, 0.12), (0.24, 0.5, 0.17))
+            self.meshes.append(BALL.moved(bulk, origin_m + axes @ np.array([0, 0.3, -0.02])))
 
     def attach_to_body(self, elbow_m: Floats, down: Floats, *, second_hand: bool) -> None:
         """Join the first hand's right arm to a body that it does not pass through, if one can be found."""
@@ -112,3 +115,12 @@ class Person:
 
     def has_room_for(self, centre_m: Floats) -> bool:
         return all(np.linalg.norm(hand.joints_m.mean(0) - centre_m) > 0.11 for hand in self.hands)
+
+
+def random_person(rng: Generator, *, varied: bool = False) -> Person:
+    """A `varied` one has any of the baked bodies, and hair that may give no readings."""
+    sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
+    person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
+    if varied:
+        person.body, person.hair_label = bodies()[rng.integers(len(bodies()))], DARK if rng.random() < 0.7 else SCENERY
+    return person

@@ -45,7 +45,8 @@ _THUMBS = {
     "tucked": (20, 12, 0, 50, 55),
 }
 # Index to little finger; the thumb's name or the joint that its tip goes to; how far the fingers fan; a weight.
-_VOCABULARY: list[tuple[str, str | int, float, float]] = [
+Gesture = tuple[str, str | int, float, float]
+_VOCABULARY: list[Gesture] = [
     ("||||", "out", 1, 5), ("^^^^", "out", 1.2, 2), ("||||", "rest", 0.4, 3), ("||||", "beside", -0.6, 3),
     ("||||", "across", -0.6, 1.5), ("||||", "across", 0.9, 1.5), ("||||", "out", -0.5, 1), ("||||", "tucked", 0.5, 1),
     ("rrrr", "rest", 0.2, 4), ("rrcc", "rest", 0.2, 2), ("rrrr", "out", 1, 2), ("cccc", "forward", -0.3, 2),
@@ -60,7 +61,6 @@ _VOCABULARY: list[tuple[str, str | int, float, float]] = [
     ("fff|", 11, 0.3, 1), ("ppp|", "out", 1, 1), ("|pp|", "out", 0.8, 0.8), ("|pp|", 15, 0.5, 0.8),
     ("f|ff", 7, 0, 0.3), ("|t||", "out", 0.8, 0.5), ("t|||", "out", 0.8, 0.4), ("||t|", "out", 0.8, 0.4),
 ]  # fmt: skip
-_SHARES = np.cumsum([entry[3] for entry in _VOCABULARY]) / sum(entry[3] for entry in _VOCABULARY)
 _FAN = np.array([-11.0, -2.0, 6.0, 17.0])
 _THUMB_ANGLES = (THUMB_BONES[[0, 0, 0, 1, 2]], np.array([0, 1, 2, 1, 1]))
 _TOUCHING_M = 0.016  # between joint centres whose fingers touch
@@ -76,16 +76,17 @@ def vocabulary_angles(fingers: str, thumb: str, fan: float) -> Floats:
     return np.radians(degrees)
 
 
-def _entry(rng: Generator) -> tuple[Floats, int | None]:
+def _entry(rng: Generator, vocabulary: list[Gesture]) -> tuple[Floats, int | None]:
     """One pose of the vocabulary in degrees, and the joint that its thumb reaches for."""
-    fingers, thumb, fan, _ = _VOCABULARY[int(np.searchsorted(_SHARES, rng.random()))]
+    weights = np.cumsum([entry[3] for entry in vocabulary])
+    fingers, thumb, fan, _ = vocabulary[int(np.searchsorted(weights / weights[-1], rng.random()))]
     angles = vocabulary_angles(fingers, thumb if isinstance(thumb, str) else "across", fan + rng.normal(0, 0.25))
     return np.degrees(angles), None if isinstance(thumb, str) else thumb
 
 
-def _candidate(rng: Generator) -> Floats:
-    degrees, target = _entry(rng)
-    other, _ = _entry(rng)
+def _candidate(rng: Generator, vocabulary: list[Gesture]) -> Floats:
+    degrees, target = _entry(rng, vocabulary)
+    other, _ = _entry(rng, vocabulary)
     way = rng.random()
     if way < 0.3:
         degrees, target = degrees + rng.random() * (other - degrees), None
@@ -141,10 +142,10 @@ def closest_m(joints: Floats) -> float:
     return float(np.sqrt(least))
 
 
-def random_angles(rng: Generator) -> Floats:
+def random_angles(rng: Generator, vocabulary: list[Gesture] = _VOCABULARY) -> Floats:
     """(21, 3) radians, within the joint limits, with no finger passing through another."""
     while True:
-        angles = _candidate(rng)
+        angles = _candidate(rng, vocabulary)
         if closest_m(PosedHand(angles).joints_m) > _COLLIDING_M:
             return angles
 

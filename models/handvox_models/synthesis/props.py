@@ -27,12 +27,12 @@ def heap(rng: Generator, centre_m: Floats, axes: Floats) -> Mesh:
     return Mesh(vertices_m.astype(np.float32), _FINE_BALL.faces).moved(axes, centre_m)
 
 
-def _bottle(rng: Generator, base_m: Floats, axes: Floats, size_m: float) -> Mesh:
-    """From behind, with its neck up, it is much like a hand that points."""
+def bottle(rng: Generator) -> Mesh:
+    """From -1 to 1 along each axis. From behind, with its neck up, it is much like a hand that points."""
     shoulder, neck = rng.uniform(0.4, 0.7), rng.uniform(0.25, 0.5)
     heights = np.array([0, 0.05, shoulder / 2, shoulder, shoulder + rng.uniform(0.08, 0.25), 0.96, 1])
-    radii = np.array([0.85, 1, rng.uniform(0.85, 1.05), 1, neck * 1.2, neck, neck * 1.1]) * rng.uniform(0.1, 0.2)
-    return lathe(heights, radii).moved(axes * (1, 1, rng.uniform(0.6, 1.1)) * min(size_m * 2.6, 0.35), base_m)
+    radii = np.array([0.85, 1, rng.uniform(0.85, 1.05), 1, neck * 1.2, neck, neck * 1.1])
+    return lathe(heights * 2 - 1, radii)
 
 
 def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mesh]:
@@ -45,7 +45,9 @@ def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mes
     if kind < 0.2:
         return [heap(rng, centre_m, axes * half_m * 1.3)]
     if kind < 0.3:
-        return [_bottle(rng, base_m, axes, size_m)]
+        shape, girth, height_m = bottle(rng), rng.uniform(0.1, 0.2), min(size_m * 2.6, 0.35)
+        half_m = np.array([girth, 0.5, girth * rng.uniform(0.6, 1.1)]) * height_m
+        return [shape.moved(axes * half_m, base_m + axes[:, 1] * half_m[1])]
     if kind < 0.58:
         return [(BOX, BOX, CYLINDER, BALL)[rng.integers(4)].moved(axes * half_m, centre_m)]
     if kind < 0.68:
@@ -67,7 +69,7 @@ def thing(rng: Generator, base_m: Floats, up: Floats, size_m: float) -> list[Mes
     return [tube(base_m, base_m + stick, np.full(2, rng.uniform(0.005, 0.025))) for stick in sticks]
 
 
-def _tool(rng: Generator, base_m: Floats, axes: Floats) -> list[Mesh]:
+def tool(rng: Generator, base_m: Floats, axes: Floats) -> list[Mesh]:
     """Scissors, pliers or cutlery that lie on a table. Blurred, their prongs are much like fingers."""
     heading, girth_m, prongs = rng.uniform(0, 7), rng.uniform(0.004, 0.014), []
     for turn in rng.normal(heading, rng.uniform(0.1, 0.6), rng.integers(2, 5)) + np.pi * (rng.random() < 0.3):
@@ -89,7 +91,7 @@ def table(rng: Generator, point_m: Floats, up: Floats, keep_clear_m: Floats) -> 
             meshes += thing(rng, base_m, up, size_m)
     for base_m in point_m + rng.normal(0, 0.16, (rng.integers(3), 3)) * (1, 0, 1) @ axes.T:
         if np.linalg.norm(keep_clear_m - base_m, axis=1).min() > 0.09:
-            meshes += _tool(rng, base_m, axes)
+            meshes += tool(rng, base_m, axes)
     if rng.random() < 0.3:  # something small, within reach
         base_m = point_m + axes @ (rng.normal(0, 0.09, 3) * (1, 0, 1))
         meshes += thing(rng, base_m, up, rng.uniform(0.015, 0.04))

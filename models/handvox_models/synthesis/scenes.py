@@ -9,9 +9,10 @@ from handvox.arrays import Floats, axes_from, unit
 from handvox.frames.pinhole import Pinhole
 from handvox.hand.model import PosedHand
 from handvox_models.synthesis import props
+from handvox_models.synthesis.backdrops import Backdrop
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh
-from handvox_models.synthesis.people import MIRROR_X, Person
-from handvox_models.synthesis.poses import grasp_angles, random_angles, random_build, random_flesh, resting_angles
+from handvox_models.synthesis.people import MIRROR_X, Person, random_person
+from handvox_models.synthesis.poses import grasp_angles, random_angles, resting_angles
 
 # Width, height, and the range of focal lengths that sensors of that size have.
 _CAMERAS = [
@@ -30,36 +31,87 @@ class Scene:
     hands: list[PosedHand]
     meshes: list[Mesh]
     at_table: bool = False
+    rimmed: bool = False  # its sensor loses a wide rim around every edge
+    backdrop: Backdrop | None = None
 
     def mirrored(self) -> "Scene":
         hands = [replace(h, palm_axes=MIRROR_X @ h.palm_axes, wrist_m=MIRROR_X @ h.wrist_m) for h in self.hands]
         flip = np.diag(MIRROR_X).astype(np.float32)
         meshes = [Mesh(mesh.vertices_m * flip, mesh.faces, mesh.label, not mesh.mirrored) for mesh in self.meshes]
         pinhole = replace(self.pinhole, cx=self.width - 1 - self.pinhole.cx)
-        return replace(self, pinhole=pinhole, hands=hands, meshes=meshes)
+        return replace(
+            self, pinhole=pinhole, hands=hands, meshes=meshes, backdrop=self.backdrop and self.backdrop.mirrored()
+        )
 
 
-def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False, holding: float = 0.13) -> Scene:
-    """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing.
+@dataclass(frozen=True, eq=False)
+class Framing:
+    """A camera, and the point in its view around which a scene is built."""
 
-    `holding` is the share of hands, of those not at a table, that hold something.
-    """
+    pinhole: Pinhole
+    width: int
+    height: int
+    centre_m: Floats
+
+    @property
+    def half_view(self) -> Floats:
+        """The view's x and y at z = 1."""
+        return np.array([self.width / (2 * self.pinhole.fx), self.height / (2 * self.pinhole.fx)])
+
+    def scene(self, rng: Generator, person: Person | None, things: list[Mesh], *, at_table: bool = False) -> Scene:
+        """Mirrored half the time, since a scene is built around a right hand."""
+        hands, meshes = (person.hands, person.meshes + things) if person else ([], things)
+        scene = Scene(self.pinhole, self.width, self.height, hands, meshes, at_table)
+        return scene.mirrored() if rng.random() < 0.5 else scene
+
+
+def _random_camera(rng: Generator) -> Framing:
     width, height, shortest, longest = _CAMERAS[rng.integers(len(_CAMERAS))]
     focal = rng.uniform(shortest, longest)
     pinhole = Pinhole(focal, focal, rng.normal(width / 2, width / 80), rng.normal(height / 2, height / 80))
-    half_view = np.array([width, height]) / (2 * focal)
+    return Framing(pinhole, width, height, np.zeros(3))
+
+
+def _centred(rng: Generator, framing: Framing, z_m: float, *, inside: bool = False) -> Framing:
+    """Unless it must be `inside`, a hand at the centre may be cut by the picture's edge."""
+    half_view = framing.half_view
+    reach = half_view * 0.95 if rng.random() < 0.3 and not inside else np.maximum(half_view * 0.9 - 0.1 / z_m, 0)
+    return replace(framing, centre_m=np.append(rng.uniform(-reach, reach), 1) * z_m)
+
+
+def random_framing(rng: Generator, z_m: float) -> Framing:
+    """The centre is `z_m` away, or as far as the camera still resolves a hand. One in 16 is on the picture's edge."""
+    framing = _random_camera(rng)
+    framing = _centred(rng, framing, min(z_m, framing.pinhole.fx / 280))
+    if rng.random() < 1 / 16:
+        axis = rng.integers(2)
+        framing.centre_m[axis] = rng.choice([-1, 1]) * (
+            framing.half_view[axis] * framing.centre_m[2] - rng.uniform(-0.01, 0.04)
+        )
+    return framing
+
+
+def random_scene(
+    rng: Generator, *, hands: bool = True, in_the_air: bool = False, holding: float = 0.13, bare: bool = False
+) -> Scene:
+    """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing.
+
+    `holding` is the share of hands, of those not at a table, that hold something.
+    A `bare` scene has no room, and no table under its centre.
+    """
+    framing = _random_camera(rng)
+    focal = framing.pinhole.fx
     z_m = min(np.exp(rng.normal(np.log(0.58), 0.45)), focal / rng.uniform(220, 320), rng.uniform(1.2, 1.6))
     z_m = max(z_m, rng.uniform(0.15, 0.28))
-    at_table = not in_the_air and rng.random() < (0.17 if hands else 0.4)
+    at_table = not (in_the_air or bare) and rng.random() < (0.17 if hands else 0.4)
     if at_table:
         z_m = min(max(z_m, rng.uniform(0.3, 0.95)), focal / 240)
-    reach = half_view * 0.95 if rng.random() < 0.3 and not in_the_air else np.maximum(half_view * 0.9 - 0.1 / z_m, 0)
-    centre_m = np.append(rng.uniform(-reach, reach), 1) * z_m
+    framing = _centred(rng, framing, z_m, inside=in_the_air)
+    centre_m = framing.centre_m
     pitch = rng.uniform(0.3, 1.5) if rng.random() < 0.3 else rng.normal(0, 0.2)
     down = unit(np.array([rng.normal(0, 0.08 if rng.random() < 0.85 else 1.5), np.cos(pitch), np.sin(pitch)]))
 
-    sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
-    person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
+    person = random_person(rng)
     if at_table:
         down = unit(unit(centre_m) + np.tan(1.2 * rng.random() ** 0.7) * unit(rng.normal((0, 1, 0), (0.6, 0.6, 0))))
         things = _lay_table(rng, person, centre_m, -down, hands)
@@ -67,10 +119,9 @@ def random_scene(rng: Generator, *, hands: bool = True, in_the_air: bool = False
         things = _surround_hand(rng, person, centre_m, down, in_the_air, holding)
     else:
         things = _fill_without_hand(rng, person, centre_m, down)
-    if rng.random() < 0.8:
-        things += props.room(rng, down, z_m + (0.25 if hands or at_table else 0), half_view)
-    scene = Scene(pinhole, width, height, person.hands, person.meshes + things, at_table)
-    return scene.mirrored() if rng.random() < 0.5 else scene
+    if rng.random() < 0.8 and not bare:
+        things += props.room(rng, down, z_m + (0.25 if hands or at_table else 0), framing.half_view)
+    return framing.scene(rng, person, things, at_table=at_table)
 
 
 def _palm_axes(rng: Generator, ray: Floats, view: str) -> Floats:

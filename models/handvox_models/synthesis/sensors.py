@@ -1,14 +1,14 @@
 """What depth sensors do to a scene: time of flight, stereo and structured light."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from numpy.random import Generator
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
 from handvox.arrays import Array, Floats, kernel
-from handvox_models.synthesis.meshes import SCENERY
+from handvox_models.synthesis.meshes import DARK, SCENERY
 
 _TABLE = 512
 _EDGE_M, _NOTHING_M = 0.02, 100.0
@@ -29,6 +29,8 @@ class Sensor:
     flying: float = 0  # chance that an edge pixel lands between two surfaces
     edge_loss: float = 0
     steepest: float = np.inf  # depth change per unit across, beyond which readings drop out
+    rim_m: float = 0  # readings are lost this far beside a near surface's edge...
+    inner_rim_m: float = 0  # ...and this far within it
     baseline_m: float = 0  # to the projector or second lens, which cannot see behind near things
     white_m: float = 0
     blotch_m: float = 0
@@ -84,6 +86,12 @@ def random_sensor(rng: Generator, *, coarse: bool = False) -> Sensor:
     return Sensor(**values, holes=holes, glare=glare, patchy=patchy, farthest_m=farthest_m)
 
 
+def with_rims(rng: Generator, sensor: Sensor) -> Sensor:
+    """As structured light does at short range, and any sensor whose filter drops doubtful pixels."""
+    rim_m, inner_rim_m = rng.uniform(0.002, 0.014), max(rng.uniform(-0.003, 0.005), 0)
+    return replace(sensor, rim_m=rim_m, inner_rim_m=inner_rim_m, steepest=rng.uniform(1.5, 5), flying=0, swell_m=0)
+
+
 @cache
 def _noise_tables() -> tuple[Floats, Floats, Floats]:
     """Tiling noise that frames read at random offsets: uniform, normal, and normal with blobs about 8 pixels wide."""
@@ -102,7 +110,12 @@ def sense(
     def noise(table: Floats, stride: float = 1) -> Floats:
         return _read(table, rng.random(2) * _TABLE, float(stride), exact_m.shape)
 
-    depth_m = exact_m
+    depth_m, per_m = exact_m, focal / hand_z_m
+    if (dark := labels == DARK).any():
+        unlit = noise(smooth, 2 / zoom) + noise(white) * np.float32(0.3) < rng.uniform(0.5, 4)
+        depth_m, labels = depth_m * ~(dark & unlit), labels * ~dark
+    if sensor.rim_m:
+        depth_m = depth_m * ~_rims(rng, sensor, depth_m, per_m)
     if sensor.jitter_px:
         grain = rng.choice([1, 0.5]) / min(zoom * 2, 1)
         across, along = (
@@ -111,7 +124,6 @@ def sense(
             for _ in range(2)
         )
         depth_m, labels = _displace(depth_m, labels, across, along)
-    per_m = focal / hand_z_m
     grow_px = min(sensor.grow_px * zoom, max(sensor.widest_m / 2, Sensor.widest_m) * per_m)
     fuse_px = int(min(sensor.fuse_px * zoom, sensor.widest_m * per_m) + 0.3)
     shrink_px = fuse_px + min(sensor.shrink_px * zoom, _WIDEST_SHRINKING_M * per_m)
@@ -148,6 +160,21 @@ def sense(
         )
     _measure(depth_m, error_m, lost, sensor.step_m, hand_z_m + sensor.farthest_m)
     return depth_m, labels
+
+
+def _rims(rng: Generator, sensor: Sensor, depth_m: Floats, per_m: float) -> Array:
+    """The pixels near a step in depth, on its far side and on its near side. A rim is wider in one direction."""
+    lost = np.zeros(depth_m.shape, bool)
+    far_m = np.where(depth_m > 0, depth_m, np.float32(_NOTHING_M))
+    for width_m, extreme, values_m in (
+        (sensor.rim_m, minimum_filter, far_m),
+        (sensor.inner_rim_m, maximum_filter, depth_m),
+    ):
+        size = (2 * width_m * per_m * rng.uniform(0.7, 1.3, 2) + 1 + rng.random()).astype(int)
+        origin = (size * rng.uniform(-0.3, 0.3, 2)).astype(int)
+        beside_m = extreme(values_m, tuple(size), origin=tuple(origin))
+        lost |= abs(beside_m - depth_m) > (0.012 + 2 * width_m) * np.maximum(depth_m, 1)
+    return lost
 
 
 @kernel
