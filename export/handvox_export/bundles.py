@@ -39,10 +39,7 @@ def read_source(source: str) -> dict[str, Checkpoint]:
         return read_bundle(Bundle.open(source))
     first = next(iter(checkpoints.values()))
     model, trained = MODELS[first.model], {name for name, checkpoint in checkpoints.items() if checkpoint.runs}
-    has_mesh = len(model.method_of(first).layout.faces)
-    stages = (
-        [name for name in model.stages if name != "dispvox" or name in trained] if has_mesh else ["detector", "pose"]
-    )
+    stages = [name for name in model.stages_of(model.method_of(first)) if name != "dispvox" or name in trained]
     if untrained := [name for name in stages if name not in trained]:
         raise BadBundleError(
             f"{source} has no trained {' or '.join(untrained)} stage; train it, or start the run --from a bundle"

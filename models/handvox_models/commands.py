@@ -35,6 +35,9 @@ def train(
     split: Annotated[str, typer.Option(help="Of --data.")] = "train",
     data_share: Annotated[float, typer.Option(min=0.01, max=1, help="Of the samples; the others are rendered.")] = 0.75,
     mano: _Mano = None,
+    backdrops: Annotated[
+        Path | None, typer.Option(help="Folders of real depth frames with no hand, to stand behind rendered scenes.")
+    ] = None,
     crop: Annotated[
         int | None, typer.Option(min=64, max=320, help="The color model's crop: a multiple of 32 pixels.")
     ] = None,
@@ -55,6 +58,7 @@ def train(
     """Train on freshly rendered scenes or on your own data, for a time budget."""
     with needs_extra("train"):
         from handvox_models.datasets.readers import open_dataset
+        from handvox_models.synthesis.backdrops import Backdrops
         from handvox_models.training.plan import Plan
         from handvox_models.training.run import choose_resources, train_run
 
@@ -62,7 +66,18 @@ def train(
         raise BadOptionError("--mano and --split go with --data")
     dataset = open_dataset(data, split, mano) if data else None
     plan = Plan(
-        model, minutes * 60, stage, start, recipe == "paper", seed, dataset, voxels, shape_inputs, data_share, crop
+        model,
+        minutes * 60,
+        stage,
+        start,
+        recipe == "paper",
+        seed,
+        dataset,
+        voxels,
+        shape_inputs,
+        data_share,
+        crop,
+        Backdrops(backdrops) if backdrops else None,
     )
     train_run(
         out or Path("runs") / (model or ("color" if start == "color" else "depth")),
@@ -75,7 +90,9 @@ def evaluate(
     model: Model = DEFAULT_MODEL,
     backend: BackendName = "auto",
     data: _Data = None,
-    split: Annotated[str | None, typer.Option(help="Default: test; of synthetic frames, both air and scenes.")] = None,
+    split: Annotated[
+        str | None, typer.Option(help="Default: test; of synthetic frames, air and scenes, not work or empty.")
+    ] = None,
     mano: _Mano = None,
     centre: Annotated[
         Literal["detector", "box", "truth"],
@@ -109,13 +126,13 @@ def evaluate(
         from handvox_models.datasets.readers import open_dataset
         from handvox_models.evaluation import report, scores
         from handvox_models.evaluation.color_tables import color_tables
-        from handvox_models.evaluation.synthetic import held_out, held_out_photos
+        from handvox_models.evaluation.synthetic import SPLITS, held_out, held_out_photos
         from handvox_models.evaluation.tables import paper_tables
 
     if submission and (out is None or frames):
         raise BadOptionError("--submission needs --out, and every frame: leave out --frames")
-    if data is None and (mano or split not in (None, "air", "scenes")):
-        raise BadOptionError("--mano goes with --data, and synthetic frames have the splits air and scenes")
+    if data is None and (mano or split not in (None, *SPLITS)):
+        raise BadOptionError(f"--mano goes with --data, and synthetic frames have the splits {', '.join(SPLITS)}")
     estimator, count = HandEstimator(model, backend), frames or _SYNTHETIC_FRAMES
     if tables:
         if data or submission:
@@ -129,9 +146,7 @@ def evaluate(
         (out / "tables.md").write_text(text)
         print(text)
         return
-    sets: list[Dataset[Any]] = [
-        held_out(count, in_the_air=name == "air") for name in ([split] if split else ["air", "scenes"])
-    ]
+    sets: list[Dataset[Any]] = [held_out(count, name) for name in ([split] if split else ["air", "scenes"])]
     sets = (
         [open_dataset(data, split or "test", mano)]
         if data

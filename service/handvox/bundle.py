@@ -12,7 +12,7 @@ import numpy as np
 from handvox.arrays import Array
 from handvox.errors import BadBundleError, BadOptionError, UnavailableError
 
-FORMAT = 2  # it only adds to 1, which is read as it is
+FORMAT = 3  # each only adds to the one before, which is read as it is
 MANIFEST, REFERENCE = "manifest.json", "reference.npz"
 INT8_ENDING = ".int8.onnx"
 SHIPPED = Path(__file__).parent / "weights"
@@ -49,7 +49,7 @@ class Bundle:
             version = manifest["format"]
         except (ValueError, KeyError, TypeError) as error:
             raise BadBundleError(f"{folder / MANIFEST} is not a handvox manifest; export the model again") from error
-        if version not in (1, FORMAT):
+        if version not in range(1, FORMAT + 1):
             raise BadBundleError(
                 f"{folder} is in bundle format {version}, and this release reads up to {FORMAT}; upgrade handvox"
             )

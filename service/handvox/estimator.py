@@ -19,7 +19,7 @@ from handvox.frames.view import View, box_corners
 from handvox.options import Options
 from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import describe, measure, why_no_hand
-from handvox.pipeline.search import find_hands, shown_side
+from handvox.pipeline.search import Query, find_hands
 from handvox.pipeline.steps import Steps, run
 from handvox.result import Hand, Result
 
@@ -69,14 +69,14 @@ class HandEstimator:
         self.check(options)
         if self.takes_pictures:
             pixels, box = Picture.of(frame).pixels, picture_box(frame, options)
-            found = yield from find_hand(pixels, self.method, box, options.is_right)
+            found = yield from find_hand(pixels, self.method, box, options.is_right, options.min_score)
             hands = [(yield from measure_picture(self.method, found, options)).hand(options)] if found else []
-            return self.result(frame, None, hands)
+            return self.result(frame, None, options, hands)
         view, hands = View.of(Frame.of(frame), camera), []
-        for seen in (yield from find_hands(view.depth, self.method, shown_side(view, options), view.box(options.box))):
+        for seen in (yield from find_hands(view.depth, self.method, Query.of(view, options))):
             geometry, occupancy = yield from measure(self.method, view, seen, options)
             hands.append(describe(view, seen, geometry, occupancy, options, self.method.layout))
-        return self.result(frame, view, hands)
+        return self.result(frame, view, options, hands)
 
     @property
     def takes_pictures(self) -> bool:
@@ -93,6 +93,8 @@ class HandEstimator:
             raise BadOptionError(f"this estimator holds the model {name!r}; pass another to HandEstimator()")
         if self.takes_pictures and (options.occupancy or options.registration != Options.registration):
             raise BadOptionError(f"{name} reads pictures, and has no occupancy to register to; leave both out")
+        if self.takes_pictures and options.max_distance != Options.max_distance:
+            raise BadOptionError(f"{name} reads pictures, which show no distance; leave out max_distance")
         meshed = options.mesh or options.cloud
         if (meshed or options.occupancy) and not self.has_mesh:
             raise BadOptionError(f"{name} was trained on joints alone; leave out mesh, cloud and occupancy")
@@ -101,7 +103,9 @@ class HandEstimator:
         if meshed and options.registration == "dispvox" and "dispvox" not in self.bundle.manifest["graphs"]:
             raise BadOptionError(f"{name} has no DispVoxNet; choose another registration, or train --stage dispvox")
 
-    def result(self, frame: Frame, view: View | None, hands: list[Hand], number: int | None = None) -> Result:
+    def result(
+        self, frame: Frame, view: View | None, options: Options, hands: list[Hand], number: int | None = None
+    ) -> Result:
         """A picture has no `view`."""
         return Result(
             source=frame.source,
@@ -110,7 +114,7 @@ class HandEstimator:
             frame=number,
             timestamp=frame.timestamp,
             hands=hands,
-            reason=None if hands else why_no_hand(view) if view else _NO_HAND_IN_PICTURE,
+            reason=None if hands else why_no_hand(view, options) if view else _NO_HAND_IN_PICTURE,
         )
 
     def verify(self) -> None:

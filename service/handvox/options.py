@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from handvox.errors import BadOptionError
@@ -10,7 +10,9 @@ from handvox.errors import BadOptionError
 Side = Literal["left", "right"]
 Registration = Literal["gcn", "nrga++", "nrga", "dispvox", "none"]
 Axes = Literal["opencv", "openxr", "unity"]
-_CLOUD_POINTS = range(32, 16385)
+_CLOUD_POINTS, _HANDS = range(32, 16385), range(1, 17)
+HANDS_IN_A_FRAME, HANDS_IN_A_STREAM = 4, 2
+_DISTANCES_M = (0.1, 10)
 
 
 def described(default: Any, description: str) -> Any:
@@ -21,6 +23,13 @@ def described(default: Any, description: str) -> Any:
 def check_choice(name: str, value: object, choices: Any) -> None:
     if value not in get_args(choices):
         raise BadOptionError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+
+
+def _check_number(name: str, value: Any, kind: Any, least: float, most: float) -> None:
+    if not (isinstance(value, kind) and not isinstance(value, bool) and least <= value <= most):
+        raise BadOptionError(
+            f"{name} must be a {'whole ' if kind is Integral else ''}number from {least} to {most}, not {value!r:.40}"
+        )
 
 
 @dataclass(frozen=True)
@@ -38,17 +47,24 @@ class Options:
     axes: Axes = described("opencv", "opencv: y down, z forward. openxr: y up, z back. unity: y up, z forward.")
     cloud: bool = described(False, "Add a point cloud of the whole hand, labelled by palm and finger.")
     cloud_points: int = described(1024, f"How many points it has, from {_CLOUD_POINTS.start} to {_CLOUD_POINTS[-1]}.")
+    max_hands: int | None = described(
+        None,
+        f"Report only the best so many hands, up to {_HANDS[-1]}. "
+        f"Default: {HANDS_IN_A_FRAME}, or {HANDS_IN_A_STREAM} in a stream.",
+    )
+    min_score: float = described(0.5, "Report only hands with this score or more, from 0 to 1.")
+    max_distance: float = described(1.8, "Report only hands whose centre is within this depth, in metres.")
 
     def __post_init__(self) -> None:
         if self.side is not None:
             check_choice("side", self.side, Side)
         check_choice("registration", self.registration, Registration)
         check_choice("axes", self.axes, Axes)
-        if not isinstance(self.cloud_points, Integral) or self.cloud_points not in _CLOUD_POINTS:
-            raise BadOptionError(
-                f"cloud_points must be a whole number from {_CLOUD_POINTS.start} to {_CLOUD_POINTS[-1]}, "
-                f"not {self.cloud_points!r:.40}"
-            )
+        _check_number("cloud_points", self.cloud_points, Integral, _CLOUD_POINTS[0], _CLOUD_POINTS[-1])
+        if self.max_hands is not None:
+            _check_number("max_hands", self.max_hands, Integral, _HANDS[0], _HANDS[-1])
+        _check_number("min_score", self.min_score, Real, 0, 1)
+        _check_number("max_distance, in metres,", self.max_distance, Real, *_DISTANCES_M)
         if self.box is not None:
             box = parse_numbers("box", self.box)
             if len(box) != 4 or not (box[0] < box[2] and box[1] < box[3]):

@@ -19,7 +19,7 @@ from handvox.pipeline.steps import HOST, Steps, run
 from handvox.result import Result
 from handvox.tracker import HandTracker
 
-_STAGES = ("detector", "voxelize", "pose", "shape", "register", HOST)
+_STAGES = ("detector", "verifier", "voxelize", "pose", "shape", "register", HOST)
 _TURNS, _WARM_UP = 10, 5
 
 

@@ -16,7 +16,7 @@ from handvox.result import Result
 
 
 class HandTracker:
-    """Follows up to two hands through one stream of depth, or one through pictures. Trackers may share an `estimator`.
+    """Follows hands through one stream of depth, or one hand through pictures. Trackers may share an `estimator`.
 
     Set `smooth` for a live source. Without it, poses are not filtered, as suits a recording.
     """
@@ -39,7 +39,7 @@ class HandTracker:
         if isinstance(self._tracks, PictureTrack):
             pixels, box = Picture.of(frame).pixels, picture_box(frame, options)
             hands = yield from self._tracks.update(pixels, box, frame.timestamp, options, self.smooth)
-            return self.estimator.result(frame, None, hands, number)
+            return self.estimator.result(frame, None, options, hands, number)
         view = View.of(Frame.of(frame), camera)
         hands = yield from self._tracks.update(view, frame.timestamp, options, self.smooth)
-        return self.estimator.result(frame, view, hands, number)
+        return self.estimator.result(frame, view, options, hands, number)

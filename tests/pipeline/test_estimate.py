@@ -63,7 +63,7 @@ def test_a_crop_that_says_so_gives_the_same_hand(estimator, depth, hand):
     ("make", "reason"),
     [
         (np.zeros_like, "no readings"),
-        (lambda d: d * 8, "nearest reading is 3.* m; check depth_unit"),
+        (lambda d: d * 8, r"nearest reading is 3.* m, past max_distance \(1.8 m\); come nearer, .* depth_unit"),
         (lambda d: d // 100, "farthest reading .* check depth_unit"),
         (lambda d: np.full_like(d, 700), "no hand found"),
     ],

@@ -13,7 +13,7 @@ from handvox.options import Registration
 from handvox.pipeline.locate import Candidate, locate
 from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import place_hand
-from handvox.pipeline.search import Sighting, examine, find_hands
+from handvox.pipeline.search import Query, Sighting, examine, find_hands
 from handvox.pipeline.shape import estimate_shape
 from handvox.pipeline.steps import Steps
 from handvox.voxels.occupancy import hand_occupancy
@@ -78,7 +78,7 @@ class Examiner:
     def _sightings(self, example: Example) -> Steps[list[Sighting]]:
         """Given the box or the centre, the side is given too, and whatever is there is taken for the hand."""
         if self.centre == "detector":
-            return (yield from find_hands(example.depth, self.method, None, None))
+            return (yield from find_hands(example.depth, self.method, Query()))
         if not example.hands and (self.centre == "truth" or example.box is None):
             return []
         if self.centre == "truth":

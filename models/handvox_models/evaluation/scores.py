@@ -57,7 +57,7 @@ class Scores:
             for name, value in outcome.figures.items():
                 samples[name].append(value)
         figures = {name: float(np.mean(values)) for name, values in samples.items()}
-        if self.data.labelled:
+        if self.data.labelled and "found_%" in figures:
             pck = self.pck()
             figures |= {"pck_10_mm_%": 100 * pck[10], "pck_20_mm_%": 100 * pck[20]}
             figures |= {f"auc_{low}_50_mm": float(np.trapezoid(pck[low:])) / (50 - low) for low in (0, 20)}

@@ -8,6 +8,7 @@ import torch
 
 from handvox.cli.console import tell
 from handvox_models.networks.torch_backend import TorchBackend
+from handvox_models.synthesis.scenes import random_scene
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import train_stage
 from handvox_models.training.models import Model, Stage
@@ -33,7 +34,7 @@ def short_run(
         tell(f"Training {path.parent.name}")
         stage = model.bound(
             replace(stage, batch_size=batch_size, gpu_batch_factor=1),
-            Feed(method, first_looks=False),
+            Feed(method, first_looks=False, scenes=random_scene),
             earlier,
             resources.device,
         )

@@ -1,6 +1,11 @@
 """Whole synthetic frames that training never draws."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+from numpy.random import Generator
 
 from handvox.color.crop import square
 from handvox.estimator import HandEstimator
@@ -8,32 +13,46 @@ from handvox.hand.layout import own_layout
 from handvox_models.datasets.base import Dataset, Example, Truth
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.evaluation.scores import evaluate
+from handvox_models.synthesis.at_work import body_scene, work_scene
 from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, capture
+from handvox_models.synthesis.mix import RIMMED_SHARE, mixed_scene
 from handvox_models.synthesis.photos import hand_render, photograph
-from handvox_models.synthesis.scenes import random_scene
+from handvox_models.synthesis.scenes import Scene, random_scene
 from handvox_models.synthesis.sensors import random_sensor
 
 _PHOTO_SIDE = 192
 _TEST_SEED = (2**31, 1, 0, 0)  # with two more parts; training's seeds have four in all
 
 
-def held_out(count: int, *, in_the_air: bool = True) -> Dataset[Example]:
-    """Every camera and view of the generator, with enough of the first hand in sight to train on.
+def _at_work(rng: Generator) -> Scene:
+    return replace((work_scene if rng.random() < 0.8 else body_scene)(rng), rimmed=rng.random() < RIMMED_SHARE)
 
-    All scenes come through all sensors. Hands in the air come through all but coarse stereo, which erases fingers.
+
+# Each split's scenes, and its part of the seed.
+SPLITS: dict[str, tuple[Callable[[Generator], Scene], int]] = {
+    "air": (partial(random_scene, in_the_air=True), 1),
+    "scenes": (random_scene, 0),
+    "work": (_at_work, 100),
+    "empty": (partial(mixed_scene, hands=False), 101),
+}
+
+
+def held_out(count: int, split: str = "air") -> Dataset[Example]:
+    """Every camera and view of the generator, with enough of the first hand in sight to train on, if there is one.
+
+    Hands in the air come through all sensors but coarse stereo, which erases fingers. The others come through all.
     """
+    make, seed = SPLITS[split]
 
     def read(index: int) -> Example:
-        rng = np.random.default_rng([*_TEST_SEED, in_the_air, index])
+        rng = np.random.default_rng([*_TEST_SEED, seed, index])
         while True:
-            frame = capture(
-                rng, random_scene(rng, in_the_air=in_the_air), sensor=random_sensor(rng) if in_the_air else None
-            )
-            if frame.seen_area_m2(0) > LEAST_SEEN_M2:
+            frame = capture(rng, make(rng), sensor=random_sensor(rng) if split == "air" else None)
+            if not frame.hands or frame.seen_area_m2(0) > LEAST_SEEN_M2:
                 return Example(f"{index:04}", frame.depth, [Truth.of(hand) for hand in frame.hands])
 
-    return Dataset("synthetic", "air" if in_the_air else "scenes", own_layout(), count, read, own_convention=True)
+    return Dataset("synthetic", split, own_layout(), count, read, own_convention=True)
 
 
 def held_out_photos(count: int, seed: int = 0) -> Dataset[Photo]:

@@ -9,7 +9,7 @@ from handvox.color import search as picture_search
 from handvox.estimator import HandEstimator
 from handvox.frames.view import View
 from handvox.pipeline.outputs import place_hand
-from handvox.pipeline.search import Sighting, find_hands, look_at
+from handvox.pipeline.search import Query, Sighting, find_hands, look_at
 from handvox.pipeline.steps import run
 
 
@@ -32,7 +32,7 @@ class Reader:
     color: HandEstimator
 
     def search(self, view: View) -> list[Reading]:
-        found = run(self.depth.backend, find_hands(view.depth, self.depth.method, None, None))
+        found = run(self.depth.backend, find_hands(view.depth, self.depth.method, Query()))
         return [self._from_depth(view, seen) for seen in found]
 
     def read(self, shot: Shot, expected_m: Floats, is_right: bool) -> Reading:

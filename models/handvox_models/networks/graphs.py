@@ -11,6 +11,7 @@ from handvox.color.cloud import POINTS_A_RUN
 from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS
 from handvox.pipeline.shrink import HEIGHT, WIDTH
+from handvox.pipeline.verify import CROP_PX
 from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID
@@ -73,6 +74,7 @@ def depth_graphs(method: Method) -> dict[str, Graph]:
     }
     posed |= {"posed": mesh} if method.fit else {}
     return DETECTOR_GRAPHS | {
+        "verifier": Graph("verifier", {"crop_m": (CROP_PX, CROP_PX), "centre_z_m": ()}, ("verdict",)),
         "pose": pose_graph(method),
         "shape": Graph("mesh", posed, tuple(shaped), lambda nets, *x: tuple(nets.shape(*x))),
         "occupancy": Graph("mesh", {"spans": shaped["spans"]}, ("occupancy",), _occupancy),

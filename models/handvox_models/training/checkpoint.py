@@ -11,7 +11,7 @@ from torch import Tensor
 
 from handvox.errors import BadBundleError
 
-FORMAT = 2  # it adds `method` to 1
+FORMAT = 3  # 2 adds `method` to 1, and 3 adds the verifier to the method
 
 
 @dataclass
@@ -50,6 +50,6 @@ class Checkpoint:
             raise BadBundleError(
                 f"{path} is not a handvox checkpoint; move it away to start that stage anew"
             ) from error
-        if stored.pop("format", None) not in (1, FORMAT):
+        if stored.pop("format", None) not in range(1, FORMAT + 1):
             raise BadBundleError(f"{path} is in a checkpoint format later than {FORMAT}; upgrade handvox")
         return cls(**stored)

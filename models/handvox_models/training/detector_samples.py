@@ -11,9 +11,9 @@ from handvox.frames.pinhole import DepthImage
 from handvox.hand.layout import Layout
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink
 from handvox_models.datasets.base import Example
-from handvox_models.synthesis.capture import LEAST_SEEN_M2
+from handvox_models.synthesis.capture import LEAST_FINDABLE_M2
 from handvox_models.synthesis.meshes import FIRST_HAND
-from handvox_models.synthesis.scenes import Scene, random_scene
+from handvox_models.synthesis.scenes import Scene
 from handvox_models.training.crops import reused, shuffled, small_frame
 from handvox_models.training.samples import Feed, Sample
 
@@ -21,7 +21,7 @@ _SKIN_M = 0.028  # a reading this near a labelled bone is on that hand
 
 
 def detector_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
-    scenes = reused(rng, lambda: random_scene(rng, hands=rng.random() < 0.75), 3, 300)
+    scenes = reused(rng, lambda: feed.scenes(rng, hands=rng.random() < 0.7), 3, 300)
     examples = shuffled(rng, feed.data) if feed.data else iter(())
     while True:
         if feed.draws_data(rng):
@@ -51,7 +51,7 @@ def _rendered(rng: Generator, scene: Scene) -> Sample:
     inputs, points_m = _voters(frame.depth)
     labels = shrink(replace(frame.depth, values=frame.labels.astype("f4")))[0][::VOTE_STRIDE, ::VOTE_STRIDE]
     hands = [
-        (hand.joints_m, labels == FIRST_HAND + index, frame.seen_area_m2(index) > LEAST_SEEN_M2 * 0.7)
+        (hand.joints_m, labels == FIRST_HAND + index, frame.seen_area_m2(index) > LEAST_FINDABLE_M2)
         for index, hand in enumerate(frame.hands)
     ]
     return inputs | _targets(points_m, hands)

@@ -15,6 +15,7 @@ from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.mesh_graph import gather
 from handvox_models.networks.pose import PoseNet, PoseOutput
 from handvox_models.networks.shape import occupancy_grid
+from handvox_models.networks.verifier import Verifier
 
 Batch = dict[str, Tensor]
 Figures = dict[str, Tensor]
@@ -45,6 +46,18 @@ def detector_loss(network: Detector, batch: Batch) -> Figures:
     vote_m = _mean_over(distance(maps[:, 1:], targets[:, 1:], 1), on_hand)
     recall = _mean_over((maps[:, 0] > 0).float(), on_hand)
     return {"loss": entropy + 20 * vote_m, "entropy": entropy, "vote_mm": vote_m * 1000, "recall": recall}
+
+
+def verifier_loss(network: Verifier, batch: Batch) -> Figures:
+    logits, is_hand = network(batch["crop_m"], batch["centre_z_m"]), batch["classes"][:, 0]
+    entropy = functional.binary_cross_entropy_with_logits(logits, batch["classes"], reduction="none")
+    correct = ((logits > 0) == batch["classes"]).float()
+    return {
+        "loss": entropy[:, 0].mean() + 0.4 * _mean_over(entropy[:, 1], is_hand),
+        "found": _mean_over(correct[:, 0], is_hand),
+        "refused": _mean_over(correct[:, 0], 1 - is_hand),
+        "side": _mean_over(correct[:, 1], is_hand),
+    }
 
 
 def voting_loss(out: PoseOutput, cells: Tensor, joints: Tensor) -> Tensor:

@@ -20,12 +20,16 @@ from handvox_models.networks.paper.pose import PaperPose
 from handvox_models.networks.paper.v2s_net import V2SNet
 from handvox_models.networks.paper.v2v_shape_net import V2VShapeNet
 from handvox_models.networks.pose import PoseNet
+from handvox_models.networks.verifier import Verifier
 from handvox_models.training import losses, paper_losses, samples
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.color_losses import color_loss
 from handvox_models.training.color_samples import color_samples
 from handvox_models.training.detector_samples import detector_samples
 from handvox_models.training.optimizer import OptimizerName
+from handvox_models.training.verifier_samples import verifier_samples
+
+WITHOUT_A_MESH = ("detector", "verifier", "pose")
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,11 @@ class Model:
     def method_of(self, checkpoint: Checkpoint) -> Method:
         return Method.of(checkpoint.method) if checkpoint.method else self.method
 
+    def stages_of(self, method: Method) -> list[str]:
+        """A method may have no mesh, and no verifier."""
+        names = [name for name in self.stages if name != "verifier" or method.verifier_weight]
+        return [name for name in names if len(method.layout.faces) or name in WITHOUT_A_MESH]
+
     def graphs(self, method: Method, stages: Collection[str]) -> dict[str, Graph]:
         return {name: graph for name, graph in self.all_graphs(method).items() if graph.stage in stages}
 
@@ -94,31 +103,51 @@ class Model:
 _DETECTOR = Stage(
     Detector, {"widths": [16, 32, 48, 64, 96]}, detector_samples, losses.detector_loss, 0.18, 32, rate=3e-3
 )
+_VERIFIER = {"widths": [16, 32, 64, 96], "summary": 128}
 _POSE = {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}
 _MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 64, "blocks": 1, "cycles": 2}}
 _DISPVOX = {"widths": [16, 48, 96]}
 DEPTH = Model(
     "depth",
-    Method(agreement=(0.47, 0.37, 0.35, 2.7), probing_steps=2, angle_error=0.18, build_error=0.3),
+    Method(
+        agreement=(0.3, 0.25, 0.25, 1.5),
+        verifier_weight=0.6,
+        least_detector_logit=-2,
+        probing_steps=2,
+        angle_error=0.18,
+        build_error=0.3,
+    ),
     depth_graphs,
     {
         "detector": _DETECTOR,
-        "pose": Stage(PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.66, 64, samples_need=("detector",)),
+        "verifier": Stage(
+            Verifier,
+            _VERIFIER,
+            verifier_samples,
+            losses.verifier_loss,
+            0.14,
+            128,
+            rate=3e-3,
+            samples_need=("detector",),
+        ),
+        "pose": Stage(
+            PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.56, 64, samples_need=("detector", "pose")
+        ),
         "mesh": Stage(
-            MeshNets, _MESH, samples.mesh_samples, losses.mesh_loss, 0.12, 16, samples_need=("pose",), takes_inputs=True
+            MeshNets, _MESH, samples.mesh_samples, losses.mesh_loss, 0.09, 16, samples_need=("pose",), takes_inputs=True
         ),
         "dispvox": Stage(
             DispVoxNet,
             _DISPVOX,
             samples.mesh_samples,
             losses.dispvox_loss,
-            0.04,
+            0.03,
             8,
             samples_need=("pose",),
             loss_needs=("mesh",),
         ),
     },
-    quantized=("detector", "pose", "shape"),
+    quantized=("detector", "verifier", "pose", "shape"),
 )
 
 # Section 5: each stage's optimizer, rate and batch, with the published losses.

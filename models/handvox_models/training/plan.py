@@ -1,5 +1,6 @@
 """What a run is asked to do, and the checkpoints that it starts from."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,12 @@ from handvox.voxels.kinds import VoxelKind
 from handvox_models.datasets.base import Dataset
 from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
+from handvox_models.synthesis.backdrops import Backdrops
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.models import MODELS, PLAIN_COLOR, Model
+from handvox_models.training.models import MODELS, PLAIN_COLOR, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
 
-_WITHOUT_A_MESH = ("detector", "pose")
+_ACCEPTANCE = ("agreement", "verifier_weight", "least_detector_logit")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Plan:
     shape_inputs: ShapeInputs | None = None
     data_share: float = DATA_SHARE
     crop_px: int | None = None
+    backdrops: Backdrops | None = None
 
 
 def _same_joints(a: Layout, b: Layout) -> bool:
@@ -50,6 +53,8 @@ def _same_mesh(a: Layout, b: Layout) -> bool:
 def _method_for(start: Method, model: Model, plan: Plan) -> Method:
     """A set without meshes keeps the starting model's mesh, if that goes with its skeleton."""
     method, data = replace(start, voxels=plan.voxels or start.voxels), plan.data
+    if "verifier" in (plan.stages or ()) and not start.verifier_weight:  # the model gains one
+        method = replace(method, **{name: getattr(model.method, name) for name in _ACCEPTANCE})
     if data and data.pictures != bool(start.crop_px):
         kinds = ("pictures", "color") if data.pictures else ("depth frames", "depth")
         raise BadOptionError("the data set holds {}; train --model {} on it".format(*kinds))
@@ -66,7 +71,7 @@ def _method_for(start: Method, model: Model, plan: Plan) -> Method:
     return replace(method, layout=layout, fit=fit, fitted_joints=data.own_convention)
 
 
-def _chosen(model: Model, method: Method, plan: Plan, has_detector: bool) -> list[str]:
+def _chosen(model: Model, method: Method, plan: Plan, started: Collection[str]) -> list[str]:
     if unknown := set(plan.stages or ()) - model.stages.keys():
         raise BadOptionError(f"--stage must be one of {', '.join(model.stages)}, not {unknown.pop()!r}")
     if plan.data and not plan.data.labelled:
@@ -74,15 +79,17 @@ def _chosen(model: Model, method: Method, plan: Plan, has_detector: bool) -> lis
     if plan.data is None and not method.layout.has_own_mesh:
         raise BadOptionError("this model has a data set's skeleton or mesh, which cannot be rendered; give --data")
     possible = [
-        name for name in model.stages if not plan.data or len(plan.data.layout.faces) or name in _WITHOUT_A_MESH
+        name
+        for name in model.stages_of(method)
+        if not plan.data or len(plan.data.layout.faces) or name in WITHOUT_A_MESH
     ]
     if plan.stages:
         if impossible := set(plan.stages) - set(possible):
             raise BadOptionError(f"the data set has no meshes, so it cannot train {impossible.pop()}")
         return [name for name in possible if name in plan.stages]
     # A set may show hands that it does not label, and `paper` shares the detector that is improved with `depth`.
-    keeps_detector = has_detector and (plan.data is not None or model.name == "paper")
-    return [name for name in possible if model.stages[name].by_default and not (name == "detector" and keeps_detector)]
+    kept = {"detector", "verifier"} & set(started) if plan.data is not None or model.name == "paper" else set()
+    return [name for name in possible if model.stages[name].by_default and name not in kept]
 
 
 def _rows_by_joint(old: Tensor, rows: int, before: Layout, after: Layout) -> Tensor:
@@ -113,7 +120,7 @@ def _carried_over(
         return with_imagenet(model, fresh) if method.crop_px else fresh
     before = model.method_of(old)
     same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, method.layout)
-    if name == "detector" or (same_outputs and (before.voxels, old.config) == (method.voxels, config)):
+    if name in ("detector", "verifier") or (same_outputs and (before.voxels, old.config) == (method.voxels, config)):
         return replace(old, model=model.name, method=fresh.method)
     mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
     for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
@@ -135,6 +142,8 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
         raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
     if (plan.paper_recipe and not model.paper_recipe) or (plan.voxels and model.name != "paper"):
         raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
+    if plan.backdrops and model.method.crop_px:
+        raise BadOptionError("--backdrops are depth frames, so they go with --model depth or paper")
     if plan.crop_px and (plan.crop_px % 32 or not model.method.crop_px):
         raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
     started = {
@@ -145,12 +154,11 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
     before = next((model.method_of(old) for old in known if old.model == model.name), model.method)
     method = _method_for(before, model, plan)
     if resumed and method.stored() != before.stored():
-        raise BadOptionError(f"{folder} holds a run on other data, voxels or crops; choose another --out")
+        raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
 
-    chosen, ready = _chosen(model, method, plan, "detector" in resumed | started), dict(resumed)
+    chosen, ready = _chosen(model, method, plan, resumed | started), dict(resumed)
     for name, stage in model.stages.items():
-        possible = len(method.layout.faces) or name in _WITHOUT_A_MESH
-        if name not in resumed and possible and (name in chosen or name in started):
+        if name not in resumed and name in model.stages_of(method) and (name in chosen or name in started):
             config = started[name].config if name in started else stage.config
             config = model.paper_recipe.get(name, {}).get("config", config) if plan.paper_recipe else config
             config = config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})

@@ -17,6 +17,7 @@ from handvox.cli.console import tell
 from handvox.cores import usable_cores
 from handvox.errors import UnavailableError
 from handvox.pipeline.method import Method
+from handvox_models.synthesis.mix import mixed_scene
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources, train_stage
 from handvox_models.training.models import Model
@@ -82,7 +83,13 @@ def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, Me
 
 def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
     model, method, chosen = _prepared(folder, plan, resources)
-    feed = Feed(method, plan.data, plan.data_share, augment=plan.paper_recipe)
+    feed = Feed(
+        method,
+        plan.data,
+        plan.data_share,
+        augment=plan.paper_recipe,
+        scenes=partial(mixed_scene, backdrops=plan.backdrops),
+    )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
     columns = "{task.description:9}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
     with Progress(*columns, console=Console(stderr=True, quiet=resources.rank > 0)) as progress:

@@ -24,8 +24,10 @@ from handvox_models.datasets.base import Dataset, Truth
 from handvox_models.networks.graphs import DETECTOR_GRAPHS, pose_graph
 from handvox_models.networks.layers import mixed_precision
 from handvox_models.networks.torch_backend import TorchBackend
+from handvox_models.synthesis.mix import mixed_scene
 from handvox_models.training.augment import augmented
-from handvox_models.training.crops import labelled_decoys, labelled_hands, rendered_decoys, rendered_hands
+from handvox_models.training.crops import Scenes, labelled_hands, rendered_hands
+from handvox_models.training.decoys import Decoy, labelled_decoys, rendered_decoys
 
 Sample = dict[str, Array]
 
@@ -41,6 +43,7 @@ class Feed:
     data_share: float = DATA_SHARE
     augment: bool = False  # section 4.4
     first_looks: bool = True  # without them, every pose sample is an aligned right hand
+    scenes: Scenes = mixed_scene
 
     def draws_data(self, rng: Generator) -> bool:
         return self.data is not None and rng.random() < self.data_share
@@ -87,9 +90,21 @@ def _pose_labels(feed: Feed, cube: Cube, hand: Truth | None) -> Sample:
     return {name: value.astype("f4") for name, value in labels.items()}
 
 
-def pose_samples(rng: Generator, feed: Feed, detector: nn.Module) -> Iterator[Sample]:
-    hands = {False: rendered_hands(rng, 6, mesh=False)}
-    decoys = {False: rendered_decoys(rng, TorchBackend(DETECTOR_GRAPHS, {"detector": detector}))}
+def _decoy_cube(rng: Generator, method: Method, decoy: Decoy, aligned: bool) -> Cube:
+    if aligned and decoy.imagined and rng.random() < 0.8:
+        cube = decoy.imagined
+        centre_m, down = rng.normal(cube.centre_m, 0.004), rng.normal(cube.axes[:, 1], 0.1)
+        return method.cube(centre_m, cube.size_m * rng.normal(1, 0.03), down, cube.mirrored)
+    cube = _rolled(rng, method, method.first_cube(rng.normal(decoy.centre_m, 0.008)), 0.8 if aligned else 0.2)
+    return replace(cube, size_m=rng.uniform(0.16, 0.26)) if aligned and method.turned else cube
+
+
+def pose_samples(rng: Generator, feed: Feed, detector: nn.Module, pose: nn.Module | None = None) -> Iterator[Sample]:
+    """Given the `pose` network as it was when the run began, the hands that it imagines become negatives."""
+    networks = {"detector": detector} | ({"pose": pose} if pose else {})
+    backend = TorchBackend(DETECTOR_GRAPHS | {"pose": pose_graph(feed.method)}, networks)
+    hands = {False: rendered_hands(rng, feed.scenes, 6, mesh=False)}
+    decoys = {False: rendered_decoys(rng, feed.scenes, backend, feed.method if pose else None)}
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=False)
         decoys[True] = labelled_decoys(rng, feed.data, decoys[False])
@@ -106,15 +121,14 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module) -> Iterator[Sa
                 centre_m = rng.normal(hand.joints_m.mean(0), rng.uniform(0.006, 0.022))
                 cube = _rolled(rng, method, method.first_cube(centre_m), 0.15)
         else:
-            depth, centre_m = next(decoys[from_data])
-            cube = _rolled(rng, method, method.first_cube(rng.normal(centre_m, 0.008)), 0.8 if aligned else 0.2)
-            cube = replace(cube, size_m=rng.uniform(0.16, 0.26)) if aligned and method.turned else cube
+            decoy = next(decoys[from_data])
+            depth, cube = decoy.depth, _decoy_cube(rng, method, decoy, aligned)
         cube = augmented(rng, cube) if feed.augment else cube
         yield _seen(method, depth, cube) | _pose_labels(feed, cube, hand) | {"aligned": np.array(aligned, "f4")}
 
 
 def _shapes(rng: Generator, feed: Feed) -> Iterator[tuple[Sample, Cube, DepthImage]]:
-    method, hands = feed.method, {False: rendered_hands(rng, 4, mesh=True)}
+    method, hands = feed.method, {False: rendered_hands(rng, feed.scenes, 4, mesh=True)}
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=True)
     while True:

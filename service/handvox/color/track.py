@@ -31,8 +31,8 @@ class PictureTrack:
     ) -> Steps[list[Hand]]:
         told, seconds = options.is_right, seconds_between(self._timestamp, timestamp)
         before, self._timestamp = self._last, timestamp
-        self._last = seen = (yield from self._follow(pixels, told)) or (
-            yield from find_hand(pixels, self._method, box, told)
+        self._last = seen = (yield from self._follow(pixels, told, options.min_score)) or (
+            yield from find_hand(pixels, self._method, box, told, options.min_score)
         )
         if seen is None:
             return []
@@ -47,14 +47,14 @@ class PictureTrack:
             self._smoother = Smoother(measured.geometry)
         return [measured.hand(options, self._id)]
 
-    def _follow(self, pixels: Array, told: bool | None) -> Steps[Sighting | None]:
+    def _follow(self, pixels: Array, told: bool | None, min_score: float) -> Steps[Sighting | None]:
         seen = self._last
         if seen is None or (self._side_evidence < WRONG_SIDE if told is None else told != seen.is_right):
             self._side_evidence = 0
             return None
         for _ in range(2):
             seen = yield from look_at(pixels, self._method, seen.pose.joints_m, seen.is_right)
-            if not seen.is_hand:
+            if seen.score < min_score:
                 return None
             if abs(seen.pose.cube.from_camera(seen.pose.centre_m)[:2]).max() < _OFF_CENTRE:
                 break

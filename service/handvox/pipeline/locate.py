@@ -7,12 +7,11 @@ import numpy as np
 from handvox.arrays import Floats
 from handvox.backends.base import Run
 from handvox.frames.pinhole import DepthImage
+from handvox.options import Options
 from handvox.pipeline.shrink import VOTE_STRIDE, shrink
 from handvox.pipeline.steps import Steps
 
-NEAREST_HAND_M, FARTHEST_HAND_M = 0.08, 1.8
-MOST_CANDIDATES = 4
-LEAST_LOGIT = 0.0
+NEAREST_HAND_M = 0.08
 _SAME_CENTRE_M, _SAME_HAND_M = 0.05, 0.09
 
 
@@ -22,24 +21,30 @@ class Candidate:
     logit: float
 
 
-def locate(depth: DepthImage, box: Floats | None = None) -> Steps[list[Candidate]]:
+def locate(
+    depth: DepthImage,
+    box: Floats | None = None,
+    least_logit: float = 0.0,
+    farthest_m: float = Options.max_distance,
+    most: int = 4,
+) -> Steps[list[Candidate]]:
     """Likely centres of hands, best first. With a `box` of corner pixels (2, 2), the best one in it, however weak."""
     small_m, pinhole = shrink(depth, box)
     z_m = small_m[::VOTE_STRIDE, ::VOTE_STRIDE]
-    in_range = (z_m > NEAREST_HAND_M) & (z_m < FARTHEST_HAND_M)
+    in_range = (z_m > NEAREST_HAND_M) & (z_m < farthest_m)
     if not in_range.any():
         return []
     inputs = {"depth_m": small_m, "focal": np.array(pinhole.fx, np.float32)}
     votes = (yield Run(["detector"], inputs, fetch=["votes"]))["votes"]
     logits = np.where(in_range, votes[0], -np.inf)
-    rows, columns = np.nonzero(logits > (LEAST_LOGIT if box is None else min(LEAST_LOGIT, logits.max() - 1)))
+    rows, columns = np.nonzero(logits > (least_logit if box is None else min(least_logit, logits.max() - 1)))
     logits = logits[rows, columns]
     centres_m = (
         pinhole.unproject(columns * VOTE_STRIDE, rows * VOTE_STRIDE, z_m[rows, columns]) + votes[1:, rows, columns].T
     )
 
     candidates: list[Candidate] = []
-    while len(logits) and len(candidates) < (MOST_CANDIDATES if box is None else 1):
+    while len(logits) and len(candidates) < (most if box is None else 1):
         best = logits.argmax()
         weights = (np.square(centres_m - centres_m[best]).sum(1) < _SAME_CENTRE_M**2) * np.exp(
             (logits - logits[best]) / 2

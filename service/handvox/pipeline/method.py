@@ -23,6 +23,8 @@ class Method:
     wrong_side_share: float = 0.12  # of the aligned cubes in training; the side's logit holds this prior
     # A hand is accepted if the detector's, the first look's and the last look's logits, so weighted, pass the fourth.
     agreement: Sequence[float] = (0.5, 0.2, 0.5, 2.6)
+    verifier_weight: float = 0.0  # of the verifier's logit in that sum; 0 for a model without one
+    least_detector_logit: float = 0.0  # of a place that is worth examining
     fit: bool = True  # fit the hand model to the heatmaps' joints...
     fitted_joints: bool = True  # ...and report its joints in their place
     probing_steps: int = 0  # of the fit's steps, those that also put the skin on the readings

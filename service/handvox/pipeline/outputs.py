@@ -16,7 +16,7 @@ from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions
 from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
 from handvox.options import Options
 from handvox.pipeline.fit import Build, fit_hand
-from handvox.pipeline.locate import FARTHEST_HAND_M, NEAREST_HAND_M
+from handvox.pipeline.locate import NEAREST_HAND_M
 from handvox.pipeline.method import Method
 from handvox.pipeline.search import Sighting
 from handvox.pipeline.shape import estimate_shape
@@ -146,13 +146,17 @@ def _gestures(geometry: Geometry, signs: Floats, velocity: Floats | None) -> Ges
     )
 
 
-def why_no_hand(view: View) -> str:
+def why_no_hand(view: View, options: Options) -> str:
     z_m = shrink(view.depth)[0]
     z_m = z_m[z_m > 0]
     if not len(z_m):
         return "the frame has no readings"
-    if z_m.min() > FARTHEST_HAND_M:
-        return f"nearest reading is {z_m.min():.3g} m; check depth_unit"
+    limit = f"max_distance ({options.max_distance:g} m)"
+    if z_m.min() > options.max_distance:
+        return f"nearest reading is {z_m.min():.3g} m, past {limit}; come nearer, raise it, or check depth_unit"
     if z_m.max() < NEAREST_HAND_M:
         return f"farthest reading is {z_m.max():.3g} m; check depth_unit"
-    return f"no hand found among readings from {z_m.min():.2f} to {z_m.max():.2f} m"
+    reason = f"no hand found among readings from {z_m.min():.2f} to {z_m.max():.2f} m"
+    if options.min_score > Options.min_score:
+        reason += f" with a score of {options.min_score:g} or more"
+    return f"{reason}; those past {limit} were not searched" if z_m.max() > options.max_distance else reason

@@ -11,16 +11,19 @@ from handvox.arrays import Floats
 from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
-from handvox.options import Options
+from handvox.options import HANDS_IN_A_FRAME, Options
 from handvox.pipeline.locate import Candidate, locate
 from handvox.pipeline.method import Method
 from handvox.pipeline.pose import POSE_OUTPUTS, Pose
 from handvox.pipeline.steps import Steps
+from handvox.pipeline.verify import NO_VERDICT, Verdict, verify
 from handvox.voxels.cube import Cube
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
-_NEAR_KNOWN_HAND_M = 0.1
-_WORTH_A_SECOND_LOOK = -2.0
+NEAR_KNOWN_HAND_M = 0.1
+_WORTH_A_LOOK, _WORTH_A_SECOND_LOOK = -4.0, -2.0  # the verifier's logit, and the pose network's
+_BOXED = 6.0  # the least detector logit of the candidate in a caller's box
+_SPARE_CANDIDATES = 2
 _SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
@@ -32,7 +35,7 @@ class Sighting:
     pose: Pose
     buffers: Buffers  # that cube's voxels, and the pose network's outputs
     side_evidence: float  # log odds that the cube's side is the hand's, less the prior of training
-    agreement: float = math.inf  # of a newly found hand: log odds that it is one, by the detector and all looks
+    agreement: float = math.inf  # log odds that it is a hand, by all the evidence; infinite until it is rated
 
     @classmethod
     def of(cls, method: Method, pose: Pose, buffers: Buffers) -> "Sighting":
@@ -74,22 +77,34 @@ def look_at(depth: DepthImage, method: Method, joints_m: Floats, is_right: bool)
     return Sighting.of(method, pose, buffers)
 
 
+@dataclass(frozen=True, eq=False)
+class Glance:
+    """What a place shows before any cube or crop is aligned to a hand there, so no imagined hand can sway it."""
+
+    pose: Pose
+    logit: float  # the method's `agreement`, less the last look's part
+    right_logit: float
+
+    @classmethod
+    def of(cls, method: Method, pose: Pose, detector_logit: float = 0.0, verdict: Verdict = NO_VERDICT) -> "Glance":
+        of_detector, of_first, _, least = method.agreement
+        logit = of_detector * detector_logit + of_first * pose.hand_logit + method.verifier_weight * verdict.hand_logit
+        return cls(pose, logit - least, pose.right_logit + verdict.right_logit)
+
+    def rating(self, method: Method, seen: Sighting) -> Sighting:
+        return replace(seen, agreement=self.logit + method.agreement[2] * seen.pose.hand_logit)
+
+
 def confirm(
-    method: Method,
-    first: Pose,
-    look: Look,
-    is_right: bool | None,
-    detector_logit: float = 0.0,
-    *,
-    insist: bool = False,
+    method: Method, first: Glance, look: Look, is_right: bool | None, *, insist: bool = False
 ) -> Steps[Sighting | None]:
     """After a `first` look, one more at a sure hand; others if its side is in doubt, or it was far from the centre.
 
-    With `insist`, whatever is there is taken for a hand, as benchmarks ask.
+    Gives None where there is plainly no hand. With `insist`, whatever is there is taken for one, as benchmarks ask.
     """
-    if first.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
+    if first.pose.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
         return None
-    seen = yield from look(first.joints_m, first.right_logit > 0 if is_right is None else is_right)
+    seen = yield from look(first.pose.joints_m, first.right_logit > 0 if is_right is None else is_right)
     if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK and not (insist or method.crop_px):  # a picture may be mirrored
         return None
     if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
@@ -97,40 +112,77 @@ def confirm(
         seen = other if other.side_evidence > evidence else seen
     if not method.crop_px and seen.is_off_centre:
         seen = yield from look(seen.pose.joints_m, seen.is_right)
-    *weights, least = method.agreement
-    logits = detector_logit, first.hand_logit, seen.pose.hand_logit
-    seen = replace(seen, agreement=sum(weight * logit for weight, logit in zip(weights, logits, strict=True)) - least)
-    return seen if insist or seen.is_hand else None
+    return first.rating(method, seen)
+
+
+def glance(depth: DepthImage, method: Method, candidate: Candidate, *, insist: bool = False) -> Steps[Glance | None]:
+    """The verifier goes first, since it turns most false candidates away for a fraction of a look's time."""
+    verdict = (yield from verify(depth, candidate.centre_m)) if method.verifier_weight else NO_VERDICT
+    if verdict.hand_logit < _WORTH_A_LOOK and not insist:
+        return None
+    first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
+    return Glance.of(method, first, candidate.logit, verdict)
 
 
 def examine(
     depth: DepthImage, method: Method, candidate: Candidate, is_right: bool | None, *, insist: bool = False
 ) -> Steps[Sighting | None]:
-    """The hand at a place that the detector proposes."""
-    first, _ = yield from _read(depth, method, method.first_cube(candidate.centre_m), aligned=False)
-    look = partial(look_at, depth, method)
-    return (yield from confirm(method, first, look, is_right, candidate.logit, insist=insist))
+    """What is at a place that the detector proposes, with its score."""
+    if first := (yield from glance(depth, method, candidate, insist=insist)):
+        return (yield from confirm(method, first, partial(look_at, depth, method), is_right, insist=insist))
+    return None
 
 
-def find_hands(
-    depth: DepthImage, method: Method, is_right: bool | None, box: Floats | None, known: Sequence[Sighting] = ()
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Which hands a caller wants, in the terms of the picture that the pipeline reads."""
+
+    is_right: bool | None = None
+    box: Floats | None = None  # corner pixels (2, 2)
+    max_hands: int = HANDS_IN_A_FRAME
+    min_score: float = Options.min_score
+    max_distance_m: float = Options.max_distance
+
+    @classmethod
+    def of(cls, view: View, options: Options, default_hands: int = HANDS_IN_A_FRAME) -> "Query":
+        is_right = None if options.is_right is None else options.is_right != view.mirrored
+        max_hands = 1 if options.box else options.max_hands or default_hands
+        return cls(is_right, view.box(options.box), max_hands, options.min_score, options.max_distance)
+
+    def admits(self, depth: DepthImage, seen: Sighting) -> bool:
+        centre_m = seen.pose.centre_m
+        if (
+            self.box is not None
+            and not (self.box[0] <= (pixel := depth.pinhole.project(centre_m))).all() & (pixel <= self.box[1]).all()
+        ):
+            return False
+        return seen.score >= self.min_score and bool(centre_m[2] <= self.max_distance_m)
+
+
+def propose(depth: DepthImage, method: Method, query: Query) -> Steps[list[Candidate]]:
+    """The detector's candidates. A caller's box counts as a sure detection."""
+    most = max(query.max_hands, HANDS_IN_A_FRAME) + _SPARE_CANDIDATES
+    candidates = yield from locate(depth, query.box, method.least_detector_logit, query.max_distance_m, most)
+    return candidates if query.box is None else [replace(each, logit=max(each.logit, _BOXED)) for each in candidates]
+
+
+def hands_among(
+    depth: DepthImage, method: Method, query: Query, candidates: Sequence[Candidate], known: Sequence[Sighting] = ()
 ) -> Steps[list[Sighting]]:
-    """The hands in a frame other than those `known`, best first. `is_right` and `box` are the caller's hints."""
+    """The hands at these candidates, other than those `known`, best first."""
     found: list[Sighting] = []
 
     def is_new(centre_m: Floats, apart_m: float) -> bool:
         return all(math.dist(centre_m, other.pose.centre_m) > apart_m for other in (*known, *found))
 
-    for candidate in (yield from locate(depth, box)):
-        if is_new(candidate.centre_m, _NEAR_KNOWN_HAND_M):
-            seen = yield from examine(
-                depth, method, candidate if box is None else replace(candidate, logit=math.inf), is_right
-            )
-            if seen and is_new(seen.pose.centre_m, SAME_HAND_M):
+    for candidate in candidates:
+        if is_new(candidate.centre_m, NEAR_KNOWN_HAND_M):
+            seen = yield from examine(depth, method, candidate, query.is_right)
+            if seen and query.admits(depth, seen) and is_new(seen.pose.centre_m, SAME_HAND_M):
                 found.append(seen)
-    return sorted(found, key=lambda seen: -seen.logit)
+    return sorted(found, key=lambda seen: -seen.logit)[: query.max_hands]
 
 
-def shown_side(view: View, options: Options) -> bool | None:
-    """Whether the caller says that the picture shows right hands."""
-    return None if options.is_right is None else options.is_right != view.mirrored
+def find_hands(depth: DepthImage, method: Method, query: Query) -> Steps[list[Sighting]]:
+    """The hands in a frame, best first."""
+    return (yield from hands_among(depth, method, query, (yield from propose(depth, method, query))))

@@ -318,6 +318,9 @@ class Options(google.protobuf.message.Message):
     AXES_FIELD_NUMBER: builtins.int
     CLOUD_FIELD_NUMBER: builtins.int
     CLOUD_POINTS_FIELD_NUMBER: builtins.int
+    MAX_HANDS_FIELD_NUMBER: builtins.int
+    MIN_SCORE_FIELD_NUMBER: builtins.int
+    MAX_DISTANCE_FIELD_NUMBER: builtins.int
     model: builtins.str
     side: builtins.str
     """left or right: take every hand to be of this side."""
@@ -332,6 +335,12 @@ class Options(google.protobuf.message.Message):
     cloud: builtins.bool
     cloud_points: builtins.int
     """From 32 to 16384. Default: 1024."""
+    max_hands: builtins.int
+    """Report only the best so many hands, from 1 to 16. Default: 4, or 2 in a stream."""
+    min_score: builtins.float
+    """Report only hands with this score or more, from 0 to 1. Default: 0.5."""
+    max_distance: builtins.float
+    """Report only hands whose centre is within this depth, in metres. Default: 1.8."""
     @property
     def box(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """left, top, right, bottom: look for one hand, in these pixels only."""
@@ -350,13 +359,22 @@ class Options(google.protobuf.message.Message):
         axes: builtins.str | None = ...,
         cloud: builtins.bool = ...,
         cloud_points: builtins.int | None = ...,
+        max_hands: builtins.int | None = ...,
+        min_score: builtins.float | None = ...,
+        max_distance: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "cloud_points", b"cloud_points", "model", b"model", "registration", b"registration", "side", b"side"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "box", b"box", "cloud", b"cloud", "cloud_points", b"cloud_points", "gestures", b"gestures", "mesh", b"mesh", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_max_distance", b"_max_distance", "_max_hands", b"_max_hands", "_min_score", b"_min_score", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "cloud_points", b"cloud_points", "max_distance", b"max_distance", "max_hands", b"max_hands", "min_score", b"min_score", "model", b"model", "registration", b"registration", "side", b"side"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_max_distance", b"_max_distance", "_max_hands", b"_max_hands", "_min_score", b"_min_score", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "box", b"box", "cloud", b"cloud", "cloud_points", b"cloud_points", "gestures", b"gestures", "max_distance", b"max_distance", "max_hands", b"max_hands", "mesh", b"mesh", "min_score", b"min_score", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cloud_points", b"_cloud_points"]) -> typing.Literal["cloud_points"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_distance", b"_max_distance"]) -> typing.Literal["max_distance"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_hands", b"_max_hands"]) -> typing.Literal["max_hands"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_score", b"_min_score"]) -> typing.Literal["min_score"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
     @typing.overload
