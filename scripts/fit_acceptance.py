@@ -7,7 +7,6 @@ Give backdrops that the bundle was not trained on. `handvox train --from BUNDLE`
 
 import argparse
 import json
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def examined(method, frame):
     for candidate in (yield from propose(depth, method, Query())):
         first = yield from glance(depth, method, candidate)
         seen = first and (yield from confirm(method, first, partial(look_at, depth, method), None))
-        if not (seen and seen.is_hand):
+        if not seen:
             continue
         apart_m = min((np.linalg.norm(hand.joints_m.mean(0) - seen.pose.centre_m) for hand in frame.hands), default=1)
         if not FOUND_M < apart_m < FALSE_M:
@@ -66,11 +65,10 @@ if __name__ == "__main__":
     args = parser.parse_args()
 
     estimator, rng, rows = HandEstimator(args.bundle, threads=1), np.random.default_rng(0), []
-    unrated = replace(estimator.method, agreement=(0, 0, 0, -np.inf))
     for index in range(args.frames):
         scene = mixed_scene(rng, args.backdrops, hands=index % 2 == 0)
         frame = capture(rng, scene, zoom=min(512 / scene.width, 1), edited=True)
-        rows += [(index, *row) for row in run(estimator.backend, examined(unrated, frame))]
+        rows += [(index, *row) for row in run(estimator.backend, examined(estimator.method, frame))]
     manifest, values = estimator.bundle.manifest, fitted(np.array(rows), args.frames, args.false_share)
     manifest["method"] |= values
     (args.bundle / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")

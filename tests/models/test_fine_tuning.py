@@ -25,11 +25,11 @@ from handvox_models.synthesis.sensors import Sensor
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources
 from handvox_models.training.models import DEPTH
-from handvox_models.training.plan import Plan
+from handvox_models.training.plan import Plan, prepare
 from handvox_models.training.run import train_run
 from support import HANDVOX, Server, encoded, handvox, mean_mm
 
-FORMAT_1 = "5f0e117"  # a commit whose shipped bundle is in that format
+FORMATS = {1: "5f0e117", 2: "92785ff"}  # commits whose shipped bundles are in these formats
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
 
 
@@ -134,9 +134,9 @@ def test_one_command_writes_the_papers_tables(tmp_path):
     assert sum(float(row[1].strip(" |")) > 0 for row in rows if row[1][0].isdigit()) == 3 + 5 + 5 + 12
 
 
-def test_a_bundle_and_a_checkpoint_of_format_1_still_open(tmp_path, depth, camera):
+def stored_bundle(version, folder):
     archive = subprocess.run(
-        ["git", "archive", f"{FORMAT_1}:service/handvox/weights/depth"],
+        ["git", "archive", f"{FORMATS[version]}:service/handvox/weights/depth"],
         capture_output=True,
         cwd=Path(__file__).parents[2],
     )
@@ -144,10 +144,32 @@ def test_a_bundle_and_a_checkpoint_of_format_1_still_open(tmp_path, depth, camer
         pytest.skip("this copy has no git history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         for member in files:
-            (tmp_path / member.name).write_bytes(files.extractfile(member).read())
-    old = HandEstimator(tmp_path, "cpu-fp32")
-    assert old.bundle.manifest["format"] == 1
+            (folder / member.name).write_bytes(files.extractfile(member).read())
+    old = HandEstimator(folder, "cpu-fp32")
+    assert old.bundle.manifest["format"] == version
     old.verify()
+    return old
+
+
+def test_a_bundle_and_a_run_of_format_2_still_open_and_can_gain_a_verifier(tmp_path, depth, camera):
+    old, resources = stored_bundle(2, tmp_path), Resources(torch.device("cpu"), 0)
+    (tmp_path / "run").mkdir()
+    for name, checkpoint in read_source(str(tmp_path)).items():
+        stored = vars(checkpoint) | {"format": 2, "method": old.bundle.manifest["method"]}
+        torch.save(stored, tmp_path / f"run/{name}.pt")
+    reads = old.estimate, HandTracker(old).track, in_torch(tmp_path / "run").estimate
+    first, *others = (read(depth, camera, mesh=True).hands[0] for read in reads)
+    assert all(mean_mm(first.vertices, other.vertices) < 0.5 for other in others)
+    assert "verifier" not in prepare(tmp_path / "run", Plan(None, 1))[2]
+
+    train_run(tmp_path / "more", Plan(None, 0.01, ["verifier"], start=str(tmp_path)), resources)
+    gained = read_source(str(tmp_path / "more"))
+    assert gained["verifier"].runs
+    assert DEPTH.method_of(gained["pose"]).verifier_weight == DEPTH.method.verifier_weight > 0
+
+
+def test_a_bundle_and_a_checkpoint_of_format_1_still_open(tmp_path, depth, camera):
+    old = stored_bundle(1, tmp_path)
     with pytest.raises(BadOptionError, match="--stage dispvox"):
         old.estimate(depth, camera, mesh=True, registration="dispvox")
     with pytest.raises(BadOptionError, match="--stage dispvox"):

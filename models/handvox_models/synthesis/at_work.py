@@ -67,7 +67,9 @@ def work_scene(rng: Generator, *, bare: bool = False) -> Scene:
         if person.hands:
             direction = unit(rng.normal(-right + up * 0.15, 0.4))
             centre_m = _beside(person, grip.angles, palm_axes, direction)
-            if rng.random() < 0.6:
+            if (way := rng.random()) < 0.12 and not at_table:  # before the first, hiding a part of it
+                centre_m = framing.centre_m + direction * rng.uniform(0.03, 0.08) - ray * rng.uniform(0.08, 0.14)
+            elif way < 0.65:
                 centre_m = centre_m + (direction - up * (direction @ up)) * rng.uniform(0.03, 0.3)
         elbow_m, held = _add_gripping(person, grip, palm_axes, centre_m)
         things += held

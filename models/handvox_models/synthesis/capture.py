@@ -48,7 +48,7 @@ def capture(
 ) -> Capture:
     """Render at `zoom` times the scene's resolution: all of it, or only `around` a point, to a radius in metres.
 
-    An `edited` frame is sometimes masked to the hand or cropped to its box, as recordings often are.
+    An `edited` frame is sometimes masked to the hand, cropped to its box or cut through it, as recordings often are.
     """
     full = scene.pinhole
     pinhole = Pinhole(full.fx * zoom, full.fy * zoom, (full.cx + 0.5) * zoom - 0.5, (full.cy + 0.5) * zoom - 0.5)
@@ -96,3 +96,7 @@ def _edit(rng: Generator, scene: Scene, pinhole: Pinhole, depth_m: Floats, label
             box = np.array(depth_m.shape[::-1]) * rng.uniform([[0.2], [0.55]], [[0.45], [0.8]], (2, 2))
         (left, top), (right, bottom) = np.maximum(box, 0).astype(int)
         depth_m[:top] = depth_m[bottom + 1 :] = depth_m[:, :left] = depth_m[:, right + 1 :] = 0
+    elif way < 0.23 and scene.hands:
+        axis, joints_m = rng.integers(2), scene.hands[0].joints_m
+        edge, before = np.quantile(pinhole.project(joints_m)[:, axis], share := rng.uniform(0.1, 0.9)), share < 0.5
+        (depth_m if axis else depth_m.T)[(np.arange(depth_m.shape[1 - axis]) < edge) == before] = 0

@@ -18,10 +18,11 @@ def _person(rng: Generator, head_m: Floats, axes: Floats, scale: float) -> list[
     person.add_body(np.diag(rng.uniform(0.88, 1.15, 3)), np.zeros(3), coat=scale > 0.6)
     for side in (-1, 1):
         shoulder_m = np.array([side * 0.18, 0, 0])
-        elbow_m = shoulder_m + unit(rng.normal((side * 0.2, 1, 0), 0.15 if scale > 0.6 else 0.5)) * 0.3
+        elbow_m = shoulder_m + unit(rng.normal((side * 0.2, 1, 0), 0.15 if scale > 0.6 else 0.7)) * 0.3
         person.add_upper_arm(elbow_m, shoulder_m)
         if scale < 0.6:
-            person.meshes.append(tube(elbow_m, elbow_m + unit(rng.normal((0, 1, -0.5), 0.5)) * 0.38, np.full(2, 0.04)))
+            end_m = elbow_m + unit(rng.normal((0, 0.2, -0.6), 0.8)) * 0.42
+            person.meshes.append(tube(elbow_m, end_m, np.array([0.05, 0.045, 0.035, 0.05, 0.03])))
     origin_m = head_m + axes @ np.array([0, 0.24, 0.08]) * scale
     meshes = [mesh.moved(axes * scale, origin_m) for mesh in person.meshes]
     return [mesh if mesh.label == DARK else replace(mesh, label=SCENERY) for mesh in meshes]
@@ -85,11 +86,11 @@ def lookalike_scene(rng: Generator, *, bare: bool = False) -> Scene:
     up = -unit(np.array([rng.normal(0, 0.1), np.cos(pitch), np.sin(pitch)]))
     upright = axes_from(rng.normal(-up, 0.15 if rng.random() < 0.75 else 2), rng.normal(unit(centre_m), 0.6))
     below_m = rng.uniform(0, 0.03)
-    if kind < 0.3:
+    if kind < 0.26:
         things, below_m = _person(rng, centre_m, upright, rng.uniform(0.8, 1.1)), rng.uniform(0.35, 1.5)
     elif kind < 0.4:
-        scale = rng.uniform(0.08, 0.45)
-        things, below_m = _person(rng, centre_m + up * scale * rng.uniform(0, 1.4), upright, scale), scale
+        scale = 0.08 + 0.4 * rng.random() ** 1.5
+        things, below_m = _person(rng, centre_m + up * scale * rng.uniform(0, 1) ** 2, upright, scale), scale
     elif kind < 0.55:
         things, below_m = _gripper(rng, centre_m), rng.uniform(0.05, 0.4)
     elif kind < 0.64:
@@ -102,7 +103,7 @@ def lookalike_scene(rng: Generator, *, bare: bool = False) -> Scene:
         things = props.tool(rng, centre_m, axes_from(up, rng.normal(size=3))) if kind < 0.9 else []
         things += props.thing(rng, centre_m + (kind < 0.9) * rng.normal(0, 0.1, 3), up, rng.uniform(0.04, 0.12))
         below_m = 0
-    at_table = kind > 0.3 and not bare and rng.random() < 0.8
+    at_table = kind > 0.26 and not bare and rng.random() < 0.8
     if at_table:
         things += props.table(rng, centre_m - up * below_m, up, np.zeros((1, 3)))
     if not bare and rng.random() < 0.7:

@@ -19,9 +19,10 @@ def _nothing(rng: Generator, *, bare: bool) -> Scene:
     return replace(lookalike_scene(rng, bare=bare), meshes=[])
 
 
+_plain = partial(random_scene, lying=0.33)
 # Each kind of scene, its share of those that are wholly rendered, and its share of those before a real backdrop.
 _Kinds = list[tuple[Callable[..., Scene], float, float]]
-_WITH_HANDS: _Kinds = [(random_scene, 0.52, 0.4), (work_scene, 0.37, 0.53), (body_scene, 0.11, 0.07)]
+_WITH_HANDS: _Kinds = [(_plain, 0.6, 0.4), (work_scene, 0.31, 0.53), (body_scene, 0.09, 0.07)]
 _WITHOUT: _Kinds = [(partial(random_scene, hands=False), 0.35, 0), (lookalike_scene, 0.65, 0.2), (_nothing, 0, 0.8)]
 
 
@@ -34,4 +35,4 @@ def mixed_scene(rng: Generator, backdrops: Backdrops | None = None, *, hands: bo
     if backdrops and real:
         centre_m = scene.hands[0].joints_m.mean(0) if hands else None
         scene = replace(scene, backdrop=backdrops.random(rng, scene.pinhole, scene.width, scene.height, centre_m))
-    return replace(scene, rimmed=rng.random() < RIMMED_SHARE * (0.4 if make is random_scene else 1))
+    return replace(scene, rimmed=rng.random() < RIMMED_SHARE * (0.4 if make is _plain else 1))

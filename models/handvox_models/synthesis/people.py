@@ -29,6 +29,7 @@ class Person:
     meshes: list[Mesh] = field(default_factory=list)
     body: Mesh = field(default_factory=body)
     hair_label: int = SCENERY
+    creases: float = 0.0  # how deep the folds around its sleeves are, as a share of their radius
 
     def add_hand(self, angles: Floats, palm_axes: Floats, centre_m: Floats) -> Floats:
         """Add a hand whose mean joint is at `centre_m`, with its forearm. Returns the elbow."""
@@ -53,6 +54,9 @@ class Person:
     def _add_limb(self, start_m: Floats, end_m: Floats, first_m: float, last_m: float) -> None:
         folds = 0.015 if self.sleeve_m is None else self.rng.uniform(0.02, 0.09)
         radii_m = np.linspace(first_m, last_m, 9)[:, None] * self.rng.normal(1, folds, (9, 12))
+        if self.creases and self.sleeve_m is not None:
+            rings = np.arange(27)[:, None] + np.cumsum(self.rng.normal(0, 0.5, 12))
+            radii_m = radii_m.repeat(3, 0) * (1 + self.creases * (1 + np.sin(rings * self.rng.uniform(0.7, 2.2))))
         self.meshes.append(tube(start_m, end_m, radii_m, ARM))
         self.meshes.append(BALL.moved(np.eye(3) * last_m, end_m))
 
@@ -118,9 +122,10 @@ class Person:
 
 
 def random_person(rng: Generator, *, varied: bool = False) -> Person:
-    """A `varied` one has any of the baked bodies, and hair that may give no readings."""
+    """A `varied` one has any of the baked bodies, hair that may give no readings, and perhaps baggy sleeves."""
     sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
     person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
     if varied:
         person.body, person.hair_label = bodies()[rng.integers(len(bodies()))], DARK if rng.random() < 0.7 else SCENERY
+        person.creases = max(rng.uniform(-0.1, 0.16), 0)
     return person

@@ -92,18 +92,24 @@ def random_framing(rng: Generator, z_m: float) -> Framing:
 
 
 def random_scene(
-    rng: Generator, *, hands: bool = True, in_the_air: bool = False, holding: float = 0.13, bare: bool = False
+    rng: Generator,
+    *,
+    hands: bool = True,
+    in_the_air: bool = False,
+    holding: float = 0.13,
+    lying: float = 0.17,
+    bare: bool = False,
 ) -> Scene:
     """A scene around its first hand, or one with no hand. `in_the_air` gives one hand in view that touches nothing.
 
-    `holding` is the share of hands, of those not at a table, that hold something.
+    `lying` is the share of hands that are at a table, and `holding` the share of the others that hold something.
     A `bare` scene has no room, and no table under its centre.
     """
     framing = _random_camera(rng)
     focal = framing.pinhole.fx
     z_m = min(np.exp(rng.normal(np.log(0.58), 0.45)), focal / rng.uniform(220, 320), rng.uniform(1.2, 1.6))
     z_m = max(z_m, rng.uniform(0.15, 0.28))
-    at_table = not (in_the_air or bare) and rng.random() < (0.17 if hands else 0.4)
+    at_table = not (in_the_air or bare) and rng.random() < (lying if hands else 0.4)
     if at_table:
         z_m = min(max(z_m, rng.uniform(0.3, 0.95)), focal / 240)
     framing = _centred(rng, framing, z_m, inside=in_the_air)

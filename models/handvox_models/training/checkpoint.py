@@ -12,6 +12,7 @@ from torch import Tensor
 from handvox.errors import BadBundleError
 
 FORMAT = 3  # 2 adds `method` to 1, and 3 adds the verifier to the method
+_FORMAT_1_DEPTH = {"agreement": [0.47, 0.37, 0.35, 2.7], "probing_steps": 2, "angle_error": 0.18, "build_error": 0.3}
 
 
 @dataclass
@@ -50,6 +51,8 @@ class Checkpoint:
             raise BadBundleError(
                 f"{path} is not a handvox checkpoint; move it away to start that stage anew"
             ) from error
-        if stored.pop("format", None) not in range(1, FORMAT + 1):
+        if (version := stored.pop("format", None)) not in range(1, FORMAT + 1):
             raise BadBundleError(f"{path} is in a checkpoint format later than {FORMAT}; upgrade handvox")
+        if version == 1 and stored.get("model", "depth") == "depth":
+            stored["method"] = dict(_FORMAT_1_DEPTH)
         return cls(**stored)

@@ -112,7 +112,7 @@ DEPTH = Model(
     Method(
         agreement=(0.3, 0.25, 0.25, 1.5),
         verifier_weight=0.6,
-        least_detector_logit=-2,
+        least_detector_logit=-3,
         probing_steps=2,
         angle_error=0.18,
         build_error=0.3,

@@ -1,13 +1,13 @@
 """Steps 1 to 3 together: from a frame to its hands' poses and sides."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from handvox.arrays import Floats
+from handvox.arrays import Array, Floats
 from handvox.backends.base import Buffers, Run, Voxelize
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
@@ -20,10 +20,11 @@ from handvox.pipeline.verify import NO_VERDICT, Verdict, verify
 from handvox.voxels.cube import Cube
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
-NEAR_KNOWN_HAND_M = 0.1
-_WORTH_A_LOOK, _WORTH_A_SECOND_LOOK = -4.0, -2.0  # the verifier's logit, and the pose network's
+_NEAR_KNOWN_HAND_M = 0.1
+_WORTH_A_LOOK, WORTH_A_SECOND_LOOK = -4.0, -2.0  # the verifier's logit, and the pose network's
 _BOXED = 6.0  # the least detector logit of the candidate in a caller's box
 _SPARE_CANDIDATES = 2
+_LEAST_IN_PICTURE = 0.6  # of a new hand's joints; with fewer, its side is a guess
 _SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
 
@@ -35,19 +36,15 @@ class Sighting:
     pose: Pose
     buffers: Buffers  # that cube's voxels, and the pose network's outputs
     side_evidence: float  # log odds that the cube's side is the hand's, less the prior of training
-    agreement: float = math.inf  # log odds that it is a hand, by all the evidence; infinite until it is rated
+    logit: float  # log odds that it is a hand: by this look alone, until it is rated by all the evidence
 
     @classmethod
     def of(cls, method: Method, pose: Pose, buffers: Buffers) -> "Sighting":
-        return cls(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1))
+        return cls(pose, buffers, pose.right_logit - math.log(1 / method.wrong_side_share - 1), pose.hand_logit)
 
     @property
     def is_right(self) -> bool:
         return not self.pose.cube.mirrored
-
-    @property
-    def logit(self) -> float:
-        return min(self.pose.hand_logit, self.agreement)
 
     @property
     def score(self) -> float:
@@ -92,7 +89,10 @@ class Glance:
         return cls(pose, logit - least, pose.right_logit + verdict.right_logit)
 
     def rating(self, method: Method, seen: Sighting) -> Sighting:
-        return replace(seen, agreement=self.logit + method.agreement[2] * seen.pose.hand_logit)
+        """Without a verifier, the last look is the best judge, and the others can only lower its rating."""
+        last = seen.pose.hand_logit
+        logit = self.logit + method.agreement[2] * last
+        return replace(seen, logit=logit if method.verifier_weight else min(logit, last))
 
 
 def confirm(
@@ -102,10 +102,10 @@ def confirm(
 
     Gives None where there is plainly no hand. With `insist`, whatever is there is taken for one, as benchmarks ask.
     """
-    if first.pose.hand_logit < _WORTH_A_SECOND_LOOK and not insist:
+    if first.pose.hand_logit < WORTH_A_SECOND_LOOK and not insist:
         return None
     seen = yield from look(first.pose.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if seen.pose.hand_logit < _WORTH_A_SECOND_LOOK and not (insist or method.crop_px):  # a picture may be mirrored
+    if seen.pose.hand_logit < WORTH_A_SECOND_LOOK and not (insist or method.crop_px):  # a picture may be mirrored
         return None
     if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
         other = yield from look(seen.pose.joints_m, not seen.is_right)
@@ -151,12 +151,22 @@ class Query:
 
     def admits(self, depth: DepthImage, seen: Sighting) -> bool:
         centre_m = seen.pose.centre_m
-        if (
-            self.box is not None
-            and not (self.box[0] <= (pixel := depth.pinhole.project(centre_m))).all() & (pixel <= self.box[1]).all()
-        ):
-            return False
-        return seen.score >= self.min_score and bool(centre_m[2] <= self.max_distance_m)
+        in_box = self.box is None or _within(depth.pinhole.project(centre_m), *self.box)
+        return bool(in_box and seen.score >= self.min_score and centre_m[2] <= self.max_distance_m)
+
+
+def _within(pixels: Floats, low: Floats, high: Floats) -> Array:
+    return np.asarray(((low <= pixels) & (pixels <= high)).all(-1))
+
+
+def is_apart(centre_m: Floats, others: Iterable[Sighting], apart_m: float = SAME_HAND_M) -> bool:
+    return all(math.dist(centre_m, other.pose.centre_m) > apart_m for other in others)
+
+
+def share_in_picture(depth: DepthImage, seen: Sighting) -> float:
+    """Of a hand's joints."""
+    size = np.array(depth.values.shape[::-1])
+    return float(_within(depth.pinhole.project(seen.pose.joints_m) + 0.5, 0 * size, size).mean())
 
 
 def propose(depth: DepthImage, method: Method, query: Query) -> Steps[list[Candidate]]:
@@ -171,14 +181,12 @@ def hands_among(
 ) -> Steps[list[Sighting]]:
     """The hands at these candidates, other than those `known`, best first."""
     found: list[Sighting] = []
-
-    def is_new(centre_m: Floats, apart_m: float) -> bool:
-        return all(math.dist(centre_m, other.pose.centre_m) > apart_m for other in (*known, *found))
-
     for candidate in candidates:
-        if is_new(candidate.centre_m, NEAR_KNOWN_HAND_M):
+        if is_apart(candidate.centre_m, (*known, *found), _NEAR_KNOWN_HAND_M):
             seen = yield from examine(depth, method, candidate, query.is_right)
-            if seen and query.admits(depth, seen) and is_new(seen.pose.centre_m, SAME_HAND_M):
+            if not (seen and query.admits(depth, seen) and is_apart(seen.pose.centre_m, (*known, *found))):
+                continue
+            if query.is_right is not None or share_in_picture(depth, seen) >= _LEAST_IN_PICTURE:
                 found.append(seen)
     return sorted(found, key=lambda seen: -seen.logit)[: query.max_hands]
 

@@ -20,7 +20,18 @@ from handvox.pipeline.fit import Build
 from handvox.pipeline.locate import Candidate
 from handvox.pipeline.method import Method
 from handvox.pipeline.outputs import Geometry, describe, measure
-from handvox.pipeline.search import SAME_HAND_M, Query, Sighting, confirm, glance, hands_among, look_at, propose
+from handvox.pipeline.search import (
+    SAME_HAND_M,
+    WORTH_A_SECOND_LOOK,
+    Query,
+    Sighting,
+    confirm,
+    glance,
+    hands_among,
+    is_apart,
+    look_at,
+    propose,
+)
 from handvox.pipeline.smoothing import Smoother
 from handvox.pipeline.steps import Steps
 from handvox.result import Hand
@@ -106,9 +117,7 @@ class Tracks:
         query, sightings = Query.of(view, options, HANDS_IN_A_STREAM), dict[_Track, Sighting]()
         for track in sorted(self._following, key=lambda track: -track.belief):
             seen = yield from self._follow(view, track, query.is_right)
-            if seen and all(
-                math.dist(seen.pose.centre_m, o.pose.centre_m) > SAME_HAND_M / 2 for o in sightings.values()
-            ):
+            if seen and is_apart(seen.pose.centre_m, sightings.values(), SAME_HAND_M / 2):
                 sightings[track] = seen
         if self._search_is_due(view, query, sightings):
             sightings = yield from self._search(view, query, sightings)
@@ -143,23 +152,24 @@ class Tracks:
                 track.build.loosen()
 
     def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
-        """Look where its motion predicts a hand. That look can lower its score, and never raises it."""
+        """Look where its motion predicts a hand. That look can lose it or put it in doubt, but not raise its score."""
         expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
         wrong_side = track.side_evidence < WRONG_SIDE if told_side is None else told_side != track.is_right
         if wrong_side or centre_of(expected_m)[2] < 0.05:
             track.side_evidence = 0
             return None  # the search that follows reads its side afresh
         seen = yield from look_at(view.depth, self._method, expected_m, track.is_right)
-        if seen.is_hand and seen.is_off_centre:
+        if seen.logit > WORTH_A_SECOND_LOOK and seen.is_off_centre:
             seen = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
-        return replace(seen, agreement=track.belief) if seen.is_hand else None
+        return replace(seen, logit=track.belief) if seen.logit > WORTH_A_SECOND_LOOK else None
 
     def _search_is_due(self, view: View, query: Query, followed: dict[_Track, Sighting]) -> bool:
         has_room = len(followed) < query.max_hands
         return (
             not followed
             or self._since_search >= _SEARCH_EVERY
-            or any(seen.logit < _SURE or not query.admits(view.depth, seen) for seen in followed.values())
+            or any(min(seen.logit, seen.pose.hand_logit) < _SURE for seen in followed.values())
+            or not all(query.admits(view.depth, seen) for seen in followed.values())
             or (has_room and any(track.unseen_s < BROKEN_AFTER_S for track in self._absent(followed)))
         )
 
@@ -169,7 +179,8 @@ class Tracks:
         candidates = yield from propose(view.depth, self._method, query)
         for track, seen in followed.items():
             track.weigh((yield from self._rate_afresh(view, track, seen, candidates)))
-            if query.admits(view.depth, seen := replace(seen, agreement=track.belief)):
+            seen = replace(seen, logit=track.belief)
+            if query.admits(view.depth, seen) and is_apart(seen.pose.centre_m, sightings.values()):
                 sightings[track] = seen
         if sum(track.belief > _MOST_BELIEF for track in sightings) < query.max_hands:
             for seen in (yield from hands_among(view.depth, self._method, query, candidates, [*sightings.values()])):
@@ -203,5 +214,5 @@ class Tracks:
             ):  # one frame's side counts for less
                 again = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
                 if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:
-                    return track, replace(again, agreement=seen.logit)
+                    return track, replace(again, logit=seen.logit)
         return _Track(seen.is_right, seen.pose.joints_m), seen
