@@ -1,8 +1,8 @@
-"""Fit the weights with which a `depth` bundle accepts a hand, and write them into its manifest.
+"""Fit the scale and the threshold with which a `depth` bundle accepts a hand, and write them into its manifest.
 
     python scripts/fit_acceptance.py BUNDLE [--backdrops FOLDER]
 
-Give backdrops that the bundle was not trained on. `handvox train --from BUNDLE` carries the weights on.
+Give backdrops that the bundle was not trained on. `handvox train --from BUNDLE` carries them on.
 """
 
 import argparse
@@ -23,6 +23,9 @@ from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.mix import mixed_scene
 
 FOUND_M, FALSE_M = 0.05, 0.11  # from the nearest true hand; what lies between counts as neither
+# Each network has one vote, and the pose network's two looks share theirs. A fit of all four would favour the last
+# look, which reads fine detail, and so is surer of rendered hands than of real ones.
+VOTES = np.array([1, 0.5, 0.5, 1])
 
 
 def examined(method, frame):
@@ -42,13 +45,13 @@ def examined(method, frame):
 
 
 def fitted(rows, frames, false_share):
-    """Logistic regression, with the threshold moved until that share of the frames has a false hand."""
+    """Logistic regression on the votes, with the threshold moved until that share of the frames has a false hand."""
     frame_ids, logits, is_hand = rows[:, 0], rows[:, 1:5], rows[:, 5] > 0
 
     def entropy(values):
-        return np.logaddexp(0, np.where(is_hand, -1, 1) * (logits @ values[:4] - values[4])).mean()
+        return np.logaddexp(0, np.where(is_hand, -1, 1) * (logits @ VOTES * values[0] - values[1])).mean()
 
-    weights = minimize(entropy, np.full(5, 0.3), bounds=[(0.1, None)] * 4 + [(None, None)]).x[:4].round(2)
+    weights = (VOTES * minimize(entropy, np.ones(2)).x[0]).round(2)
     sums, worst = logits @ weights, np.full(frames, -np.inf)
     np.maximum.at(worst, frame_ids[~is_hand].astype(int), sums[~is_hand])
     least = round(max(float(np.sort(worst)[-1 - int(false_share * frames)]), 0), 2)
@@ -61,7 +64,7 @@ if __name__ == "__main__":
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--backdrops", type=lambda folder: Backdrops(Path(folder)))
     parser.add_argument("--frames", type=int, default=6000)
-    parser.add_argument("--false-share", type=float, default=0.005, help="of the frames, half of which have no hand")
+    parser.add_argument("--false-share", type=float, default=0.015, help="of the frames, half of which have no hand")
     args = parser.parse_args()
 
     estimator, rng, rows = HandEstimator(args.bundle, threads=1), np.random.default_rng(0), []

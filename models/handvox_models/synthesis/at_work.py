@@ -44,7 +44,7 @@ def _beside(person: Person, angles: Floats, palm_axes: Floats, direction: Floats
 
 def work_scene(rng: Generator, *, bare: bool = False) -> Scene:
     """One or two hands that grip, press or point, mostly over a table. A `bare` scene has no table and no room."""
-    own_view, at_table = rng.random() < 0.6, rng.random() < 0.7 and not bare
+    own_view, at_table = rng.random() < 0.6, rng.random() < 0.65 and not bare
     framing = random_framing(rng, rng.uniform(0.25, 0.75) if own_view else rng.uniform(0.4, 1.15))
     ray, person = unit(framing.centre_m), random_person(rng, varied=True)
     pitch = rng.uniform(0.25, 1.45) if at_table or rng.random() < 0.4 else rng.uniform(-0.2, 0.6)
@@ -56,9 +56,9 @@ def work_scene(rng: Generator, *, bare: bool = False) -> Scene:
     right = np.cross(ahead, up)
     for mirror, side in ((np.eye(3), 1), (MIRROR_X, -1))[: 1 + (rng.random() < 0.4)]:
         grip, inward, roll = (
-            random_grip(rng, pointing=0.1 if at_table else 0.35),
+            random_grip(rng, pointing=0.1 if at_table else 0.55),
             rng.normal(0.45, 0.5),
-            rng.normal(0.6, 0.6),
+            rng.normal(0.5, 0.7),
         )
         rise = rng.normal(-0.05, 0.25) if at_table else rng.normal(0.4, 0.4)
         forearm = unit(ahead * np.cos(inward) - side * right * np.sin(inward) + up * rise)

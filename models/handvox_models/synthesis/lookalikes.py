@@ -16,6 +16,10 @@ def _person(rng: Generator, head_m: Floats, axes: Floats, scale: float) -> list[
     """With hanging arms that end without hands. At a small `scale`, a doll or a statue."""
     person = random_person(rng, varied=True)
     person.add_body(np.diag(rng.uniform(0.88, 1.15, 3)), np.zeros(3), coat=scale > 0.6)
+    for _ in range(rng.choice([0, 0, 3, 8]) if scale > 0.6 else 0):  # brows, a beard, glasses, locks of hair
+        patch = replace(BALL, label=DARK if rng.random() < 0.7 else SCENERY)
+        place_m = unit(rng.normal((0, -0.3, -1), 0.7)) * (0.075, 0.11, 0.09) + (0, -0.24, -0.035)
+        person.meshes.append(patch.moved(np.diag(rng.uniform(0.008, 0.04, 3)), place_m))
     for side in (-1, 1):
         shoulder_m = np.array([side * 0.18, 0, 0])
         elbow_m = shoulder_m + unit(rng.normal((side * 0.2, 1, 0), 0.15 if scale > 0.6 else 0.7)) * 0.3
@@ -41,7 +45,7 @@ def _gripper(rng: Generator, centre_m: Floats) -> list[Mesh]:
     for link in range(4):
         radius_m, end_m = rng.uniform(0.012, 0.06), start_m + along * rng.uniform(0.04, 0.12 + 0.1 * link)
         pivot = (
-            axes_from(np.cross(along, rng.normal(size=3)), along) * (radius_m + 0.01) * (1, rng.uniform(0.8, 1.6), 1)
+            axes_from(np.cross(along, rng.normal(size=3)), along) * (radius_m + 0.018) * (1, rng.uniform(0.8, 1.6), 1)
         )
         meshes += [tube(start_m, end_m, np.full(2, radius_m)), CYLINDER.moved(pivot, end_m)]
         start_m, along = end_m, unit(rng.normal(along, 0.6))
@@ -91,17 +95,17 @@ def lookalike_scene(rng: Generator, *, bare: bool = False) -> Scene:
     elif kind < 0.4:
         scale = 0.08 + 0.4 * rng.random() ** 1.5
         things, below_m = _person(rng, centre_m + up * scale * rng.uniform(0, 1) ** 2, upright, scale), scale
-    elif kind < 0.55:
+    elif kind < 0.48:
         things, below_m = _gripper(rng, centre_m), rng.uniform(0.05, 0.4)
-    elif kind < 0.64:
+    elif kind < 0.58:
         things, below_m = _plant(rng, centre_m - up * 0.12, up), rng.uniform(0.1, 0.3)
-    elif kind < 0.72:
+    elif kind < 0.67:
         things = _soft_toy(rng, centre_m + up * 0.03)
-    elif kind < 0.84:
+    elif kind < 0.8:
         things = _cloth(rng, centre_m, up)
     else:
-        things = props.tool(rng, centre_m, axes_from(up, rng.normal(size=3))) if kind < 0.9 else []
-        things += props.thing(rng, centre_m + (kind < 0.9) * rng.normal(0, 0.1, 3), up, rng.uniform(0.04, 0.12))
+        things = props.tool(rng, centre_m, axes_from(up, rng.normal(size=3))) if kind < 0.87 else []
+        things += props.thing(rng, centre_m + (kind < 0.87) * rng.normal(0, 0.1, 3), up, rng.uniform(0.04, 0.12))
         below_m = 0
     at_table = kind > 0.26 and not bare and rng.random() < 0.8
     if at_table:

@@ -16,10 +16,10 @@ RIMMED_SHARE = 0.3
 
 
 def _nothing(rng: Generator, *, bare: bool) -> Scene:
-    return replace(lookalike_scene(rng, bare=bare), meshes=[])
+    return replace(lookalike_scene(rng, bare=bare), meshes=[], focus_m=None)
 
 
-_plain = partial(random_scene, lying=0.33)
+_plain = partial(random_scene, lying=0.38)
 # Each kind of scene, its share of those that are wholly rendered, and its share of those before a real backdrop.
 _Kinds = list[tuple[Callable[..., Scene], float, float]]
 _WITH_HANDS: _Kinds = [(_plain, 0.6, 0.4), (work_scene, 0.31, 0.53), (body_scene, 0.09, 0.07)]

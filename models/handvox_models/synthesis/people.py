@@ -122,10 +122,13 @@ class Person:
 
 
 def random_person(rng: Generator, *, varied: bool = False) -> Person:
-    """A `varied` one has any of the baked bodies, hair that may give no readings, and perhaps baggy sleeves."""
+    """A `varied` one has any of the baked bodies, hair that may give no readings,
+    a forearm of any girth, and perhaps baggy sleeves.
+    """
     sleeve_m = None if rng.random() < 0.55 else rng.uniform(0, 0.04 if rng.random() < 0.6 else 0.15)
     person = Person(rng, *random_build(rng), sleeve_m, random_flesh(rng))
     if varied:
         person.body, person.hair_label = bodies()[rng.integers(len(bodies()))], DARK if rng.random() < 0.7 else SCENERY
+        person.scales[FOREARM, ::2] *= rng.uniform(0.95, 1.35)
         person.creases = max(rng.uniform(-0.1, 0.16), 0)
     return person

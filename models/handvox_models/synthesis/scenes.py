@@ -33,15 +33,18 @@ class Scene:
     at_table: bool = False
     rimmed: bool = False  # its sensor loses a wide rim around every edge
     backdrop: Backdrop | None = None
+    focus_m: Floats | None = None  # the point that it was built around
 
     def mirrored(self) -> "Scene":
         hands = [replace(h, palm_axes=MIRROR_X @ h.palm_axes, wrist_m=MIRROR_X @ h.wrist_m) for h in self.hands]
         flip = np.diag(MIRROR_X).astype(np.float32)
         meshes = [Mesh(mesh.vertices_m * flip, mesh.faces, mesh.label, not mesh.mirrored) for mesh in self.meshes]
         pinhole = replace(self.pinhole, cx=self.width - 1 - self.pinhole.cx)
-        return replace(
-            self, pinhole=pinhole, hands=hands, meshes=meshes, backdrop=self.backdrop and self.backdrop.mirrored()
+        backdrop, focus_m = (
+            self.backdrop and self.backdrop.mirrored(),
+            None if self.focus_m is None else self.focus_m * flip,
         )
+        return replace(self, pinhole=pinhole, hands=hands, meshes=meshes, backdrop=backdrop, focus_m=focus_m)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ class Framing:
     def scene(self, rng: Generator, person: Person | None, things: list[Mesh], *, at_table: bool = False) -> Scene:
         """Mirrored half the time, since a scene is built around a right hand."""
         hands, meshes = (person.hands, person.meshes + things) if person else ([], things)
-        scene = Scene(self.pinhole, self.width, self.height, hands, meshes, at_table)
+        scene = Scene(self.pinhole, self.width, self.height, hands, meshes, at_table, focus_m=self.centre_m)
         return scene.mirrored() if rng.random() < 0.5 else scene
 
 

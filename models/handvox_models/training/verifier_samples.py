@@ -31,13 +31,15 @@ class _Frame:
 
 
 def _rendered(rng: Generator, feed: Feed, detector: Backend) -> _Frame:
-    scene = feed.scenes(rng, hands=rng.random() < 0.62)
+    scene = feed.scenes(rng, hands=rng.random() < 0.66)
     made = capture(rng, scene, zoom=min(_FRAME_WIDTH / scene.width, 1), edited=True)
     depth = DepthImage(np.rint(made.depth.values / _UNIT_M).astype(np.uint16), made.depth.pinhole, _UNIT_M)
     hands_m = [hand.joints_m for hand in made.hands]
     decoys_m = [candidate.centre_m for candidate in false_candidates(detector, depth, hands_m, _LEAST_LOGIT)[:2]]
     if rng.random() < 0.15:
         decoys_m += place_without_hand(rng, depth, hands_m)
+    if scene.focus_m is not None and not hands_m and rng.random() < 0.4:  # a lookalike, whatever the detector says
+        decoys_m = [*decoys_m[:1], scene.focus_m]
     seen = [hand for index, hand in enumerate(made.hands) if made.seen_area_m2(index) > LEAST_FINDABLE_M2]
     return _Frame(depth, [Truth.of(hand, mesh=False) for hand in seen], decoys_m)
 

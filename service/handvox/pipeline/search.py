@@ -102,10 +102,11 @@ def confirm(
 
     Gives None where there is plainly no hand. With `insist`, whatever is there is taken for one, as benchmarks ask.
     """
-    if first.pose.hand_logit < WORTH_A_SECOND_LOOK and not insist:
+    if max(first.pose.hand_logit, first.logit) < WORTH_A_SECOND_LOOK and not insist:
         return None
     seen = yield from look(first.pose.joints_m, first.right_logit > 0 if is_right is None else is_right)
-    if seen.pose.hand_logit < WORTH_A_SECOND_LOOK and not (insist or method.crop_px):  # a picture may be mirrored
+    hopeless = max(seen.logit, first.rating(method, seen).logit) < WORTH_A_SECOND_LOOK
+    if hopeless and not (insist or method.crop_px):  # a picture may be mirrored
         return None
     if is_right is None and (evidence := seen.side_evidence + abs(first.right_logit) / 2) < _SURE_OF_SIDE:
         other = yield from look(seen.pose.joints_m, not seen.is_right)
