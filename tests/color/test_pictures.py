@@ -61,13 +61,12 @@ def test_a_picture_without_a_hand_gives_none(color):
 
 
 def assert_parts_lie_on_their_fingers(hand):
-    distances_m = []
-    for part in range(1, 6):
-        bones = np.linspace(hand.joints[4 * part - 3 : 4 * part], hand.joints[4 * part - 2 : 4 * part + 1], 9).reshape(
-            -1, 3
-        )
-        distances_m += list(KDTree(bones).query(hand.cloud.points[hand.cloud.parts == part])[0])
-    assert np.mean(distances_m) < 0.013
+    fingers = [
+        KDTree(np.linspace(joints[:3], joints[1:], 9).reshape(-1, 3)) for joints in hand.joints[1:].reshape(5, 4, 3)
+    ]
+    distances_m, parts = np.array([finger.query(hand.cloud.points)[0] for finger in fingers]), hand.cloud.parts
+    assert distances_m[parts - 1, np.arange(len(parts))][parts > 0].mean() < 0.013
+    assert [1 + distances_m[:, parts == part].mean(1).argmin() for part in range(1, 6)] == [1, 2, 3, 4, 5]
     assert set(hand.cloud.parts) == set(range(6))
     assert 0.35 < (hand.cloud.parts == 0).mean() < 0.6
 

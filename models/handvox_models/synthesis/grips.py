@@ -25,6 +25,10 @@ _PINCHES: list[Gesture] = [
     ("cccc", "forward", 0, 3), ("cccc", "forward", 1, 2), ("offf", 8, 0, 1.5), ("ooff", 12, 0, 1.5),
     ("ffff", 6, 0, 1.5), ("rrrr", "forward", 0.3, 1.5), ("ccpp", "forward", 0, 1), ("occc", 8, 0.2, 1),
 ]  # fmt: skip
+_REACHES: list[Gesture] = [
+    ("||||", "wide", -0.3, 3), ("rrrr", "wide", -0.3, 3), ("rrrr", "wide", 0.5, 1), ("||||", "forward", -0.3, 1.5),
+    ("cccc", "wide", 0, 1.5), ("||||", "out", -0.4, 1),
+]  # fmt: skip
 _SKIN_M = 0.007  # from a fingertip's joint to what it touches
 
 
@@ -39,11 +43,13 @@ def random_grip(rng: Generator, *, pointing: float = 0.1) -> Grip:
     if rng.random() < pointing:
         return Grip(random_angles(rng, _POINTS), [])
     kind = rng.random()
-    if kind < 0.17:
+    if kind < 0.16:
         return Grip(random_angles(rng, _FISTS), [])
-    if kind < 0.27:
+    if kind < 0.22:
         return Grip(resting_angles(rng, rng.random()), [])
-    return _power_grip(rng) if kind < 0.55 else _pinch_grip(rng)
+    if kind < 0.38:
+        return Grip(random_angles(rng, _REACHES), [])
+    return _power_grip(rng) if kind < 0.62 else _pinch_grip(rng)
 
 
 def _power_grip(rng: Generator) -> Grip:

@@ -42,6 +42,7 @@ _THUMBS = {
     "beside": (24, 2, 0, 18, 5),
     "across": (10, 32, -8, 48, 35),
     "forward": (-28, 20, 10, 12, 18),
+    "wide": (-14, -8, 0, 4, -6),
     "tucked": (20, 12, 0, 50, 55),
 }
 # Index to little finger; the thumb's name or the joint that its tip goes to; how far the fingers fan; a weight.

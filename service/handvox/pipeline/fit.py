@@ -1,7 +1,7 @@
 """The hand model, fitted to joints and then to the readings: a hand that a person could make, with rotations."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -113,6 +113,15 @@ def _readings(depth: DepthImage, joints_m: Floats) -> tuple[Floats, Floats]:
     return depth.sample_m(rows, columns), np.array([full.fx, full.fy, full.cx - left, full.cy - top]) / stride
 
 
+def _at_likely_size(joints_m: Floats, error_m: float) -> Floats:
+    """A soft-argmax pulls doubtful joints inward. Undo that, and lean on the usual size as the doubt grows."""
+    measured = math.log(own_layout().size(joints_m) + 1e-3)
+    trust = 1 / (1 + (error_m / 0.013) ** 2)
+    likely = trust * (measured + 10 * max(error_m - 0.0045, 0)) + (1 - trust) * -0.055
+    centre_m = joints_m.mean(0)
+    return centre_m + (joints_m - centre_m) * math.exp(likely - measured)
+
+
 def fit_hand(
     method: Method,
     depth: DepthImage | None,
@@ -124,6 +133,8 @@ def fit_hand(
 
     A stream's `build` holds the bones steady, and learns from this frame. A method without a fit takes no step.
     """
+    if depth and method.fit:
+        pose = replace(pose, joints_m=_at_likely_size(pose.joints_m, float(pose.errors_m.mean())))
     start, bounds = _prior(pose.joints_m, pose.free_angles, method.angle_error)
     bounds[2, _BUILD[1:]] *= method.build_error
     if build and build.frames:
