@@ -13,8 +13,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from balancer import balanced
 from handvox import Client
-from handvox.load import Sensor
-from handvox.timing import moving_frames
+from handvox.bench.load import Sensor
+from handvox.bench.timing import moving_frames
 
 KILLS, STREAMS, SECONDS = 5, 4, 7
 FRAMES, CAMERA = moving_frames()

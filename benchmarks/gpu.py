@@ -10,10 +10,10 @@ from pathlib import Path
 from torch.profiler import ProfilerActivity, profile
 
 from handvox import HandEstimator
-from handvox.bundle import SHIPPED
+from handvox.bench.timing import moving_frames, time_paths
+from handvox.bundles.bundle import SHIPPED
+from handvox.estimator import Request
 from handvox.options import Options
-from handvox.pipeline.steps import run_together
-from handvox.timing import moving_frames, time_paths
 
 THREADS = 3
 
@@ -22,7 +22,7 @@ def frames_a_second(estimator, batches):
     frames, camera = moving_frames(estimator.backend.batch_size)
 
     def one_batch(_):
-        return run_together(estimator.backend, [estimator.steps(frame, camera, Options(mesh=True)) for frame in frames])
+        return estimator.answer_all([Request(frame, camera, Options(mesh=True)) for frame in frames])
 
     started = time.perf_counter()
     with ThreadPoolExecutor(THREADS) as pool:

@@ -21,9 +21,9 @@ from streams import server
 from tritonclient import grpc as triton_client
 
 from handvox import Frame, HandEstimator, HandTracker
-from handvox.cores import default_workers
-from handvox.load import Target, offer, sender
-from handvox.timing import moving_frames
+from handvox.bench.load import Target, offer, sender
+from handvox.bench.timing import moving_frames
+from handvox.system.cores import default_workers
 
 FRAMES, CAMERA = moving_frames()
 STREAM_IDS = itertools.count()

@@ -10,8 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from handvox.load import Target, offer, sender
-from handvox.timing import moving_frames
+from handvox.bench.load import Target, offer, sender
+from handvox.bench.timing import moving_frames
 
 
 @contextmanager

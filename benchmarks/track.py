@@ -7,7 +7,7 @@ from statistics import median
 from streams import server
 
 from handvox import Client, HandEstimator, HandTracker
-from handvox.timing import moving_frames
+from handvox.bench.timing import moving_frames
 
 TURNS, SETTLING = 24, 6
 FRAMES, CAMERA = moving_frames(30)

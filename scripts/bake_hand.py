@@ -12,8 +12,8 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
-from handvox.arrays import unit
 from handvox.hand.skeleton import BONE_PARENTS, FINGER_BONES, FOREARM, POINT_BONES
+from handvox.numerics.arrays import unit
 
 ROOT = Path(__file__).resolve().parent.parent
 BONES = [

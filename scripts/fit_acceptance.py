@@ -7,56 +7,54 @@ Give backdrops that the bundle was not trained on. `handvox train --from BUNDLE`
 
 import argparse
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 
-from handvox import HandEstimator
-from handvox.bundle import MANIFEST
-from handvox.pipeline.search import Query, confirm, glance, look_at, propose
-from handvox.pipeline.steps import run
-from handvox.pipeline.verify import verify
+from handvox.bundles.bundle import MANIFEST
+from handvox.estimator import HandEstimator
+from handvox.frames.view import View
+from handvox.pipeline.batch import Job
+from handvox.pipeline.refine import first_pass, refine_poses
 from handvox_models.synthesis.backdrops import Backdrops
 from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.mix import mixed_scene
 
 FOUND_M, FALSE_M = 0.05, 0.11  # from the nearest true hand; what lies between counts as neither
-# Each network has one vote, and the pose network's two looks share theirs. A fit of all four would favour the last
-# look, which reads fine detail, and so is surer of rendered hands than of real ones.
-VOTES = np.array([1, 0.5, 0.5, 1])
+# Each network has one vote, and the pose network's two passes share theirs. A fit of all four would favour the last
+# pass, which reads fine detail, and so is surer of rendered hands than of real ones.
+VOTES = {"detector_weight": 1, "verifier_weight": 1, "first_pass_weight": 0.5, "last_pass_weight": 0.5}
 
 
-def examined(method, frame):
-    """For each candidate: the detector's, first look's, last look's and verifier's logits, and whether it is a hand."""
-    depth, rows = frame.depth, []
-    for candidate in (yield from propose(depth, method, Query())):
-        first = yield from glance(depth, method, candidate)
-        seen = first and (yield from confirm(method, first, partial(look_at, depth, method), None))
-        if not seen:
-            continue
-        apart_m = min((np.linalg.norm(hand.joints_m.mean(0) - seen.pose.centre_m) for hand in frame.hands), default=1)
-        if not FOUND_M < apart_m < FALSE_M:
-            verdict = yield from verify(depth, candidate.centre_m)
-            logits = candidate.logit, first.pose.hand_logit, seen.pose.hand_logit, verdict.hand_logit
-            rows.append((*logits, apart_m < FALSE_M))
-    return rows
+def examined(estimator, frame):
+    """For each proposal: the logits of the detector, the verifier and the two passes, and whether it is a hand."""
+    batch = estimator.batch([Job(View.of_depth(frame.depth))])
+    proposals = batch.modality.detect(batch, [0])
+    first, passed = first_pass(batch, proposals)
+    if not len(first):
+        return []
+    proposals, poses = proposals[passed], refine_poses(batch, first)
+    verdicts = batch.modality.verify(batch, proposals.regions)[:, 0]
+    centres_m = np.array([hand.joints_m.mean(0) for hand in frame.hands]).reshape(-1, 3)
+    apart_m = np.linalg.norm(poses.centre_m[:, None] - centres_m, axis=2).min(1, initial=1)
+    rows = np.c_[proposals.detector_logit, verdicts, first.hand_logit, poses.hand_logit, apart_m < FALSE_M]
+    return rows[np.isfinite(poses.score_logit) & ((apart_m <= FOUND_M) | (apart_m >= FALSE_M))]
 
 
 def fitted(rows, frames, false_share):
     """Logistic regression on the votes, with the threshold moved until that share of the frames has a false hand."""
-    frame_ids, logits, is_hand = rows[:, 0], rows[:, 1:5], rows[:, 5] > 0
+    frame_ids, logits, is_hand, votes = rows[:, 0], rows[:, 1:5], rows[:, 5] > 0, np.array([*VOTES.values()])
 
     def entropy(values):
-        return np.logaddexp(0, np.where(is_hand, -1, 1) * (logits @ VOTES * values[0] - values[1])).mean()
+        return np.logaddexp(0, np.where(is_hand, -1, 1) * (logits @ votes * values[0] - values[1])).mean()
 
-    weights = (VOTES * minimize(entropy, np.ones(2)).x[0]).round(2)
+    weights = (votes * minimize(entropy, np.ones(2)).x[0]).round(2)
     sums, worst = logits @ weights, np.full(frames, -np.inf)
     np.maximum.at(worst, frame_ids[~is_hand].astype(int), sums[~is_hand])
     least = round(max(float(np.sort(worst)[-1 - int(false_share * frames)]), 0), 2)
     print(f"{is_hand.sum()} hands, of which {(sums[is_hand] > least).mean():.1%} pass; {(~is_hand).sum()} false ones")
-    return {"agreement": [*weights[:3].tolist(), least], "verifier_weight": float(weights[3])}
+    return dict(zip(VOTES, weights.tolist(), strict=True)) | {"threshold": least}
 
 
 if __name__ == "__main__":
@@ -71,8 +69,8 @@ if __name__ == "__main__":
     for index in range(args.frames):
         scene = mixed_scene(rng, args.backdrops, hands=index % 2 == 0)
         frame = capture(rng, scene, zoom=min(512 / scene.width, 1), edited=True)
-        rows += [(index, *row) for row in run(estimator.backend, examined(estimator.method, frame))]
+        rows += [(index, *row) for row in examined(estimator, frame)]
     manifest, values = estimator.bundle.manifest, fitted(np.array(rows), args.frames, args.false_share)
-    manifest["method"] |= values
+    manifest["pipeline"]["accept"] = values
     (args.bundle / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
     print(values)

@@ -9,7 +9,6 @@ from collections import deque
 
 import numpy as np
 
-from handvox.backends.base import Run
 from handvox.frames.pinhole import DepthImage
 from handvox.voxels.kinds import VOXELIZERS
 
@@ -65,12 +64,12 @@ class FakeGpu:
         self.fetched += 0 if isinstance(target, DeviceArray) else len(target)
         stream.append(lambda: np.copyto(target, source))
 
-    def voxelize(self, call, frame, out, stream):
+    def voxelize(self, image, cube, kind, frame, out, stream):
         def work():
-            values = np.asarray(frame).reshape(call.depth.values.shape)
+            values = np.asarray(frame).reshape(image.values.shape)
             values.flags.writeable = False
-            depth = DepthImage(values, call.depth.pinhole, call.depth.unit_m, call.depth.limit)
-            out[:] = VOXELIZERS[call.kind](depth, call.cube).ravel()
+            depth = DepthImage(values, image.pinhole, image.unit_m, image.limit)
+            out[:] = VOXELIZERS[kind](depth, cube).ravel()
 
         stream.append(work)
 
@@ -97,7 +96,7 @@ class FakeGpu:
             self.ran.append((graph, stream))
             for row in range(next(iter(shapes.values()))[0]):
                 sample = {name: np.asarray(array).reshape(shapes[name])[row] for name, array in inputs.items()}
-                for name, value in cpu.run([Run([graph], sample)])[0].items():
+                for name, value in cpu.run([graph], [sample])[0].items():
                     outputs[name][row * value.size : (row + 1) * value.size] = value.ravel()
 
         stream.append(work)

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from handvox.bundle import FORMAT, INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
+from handvox.bundles.bundle import INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
+from handvox.bundles.migrations import FORMAT
 from handvox.demo import demo_frame
 from handvox.errors import BadBundleError, BadOptionError
 from handvox.estimator import HandEstimator
@@ -41,7 +42,7 @@ def read_source(source: str) -> dict[str, Checkpoint]:
         return read_bundle(Bundle.open(source))
     first = next(iter(checkpoints.values()))
     model, trained = MODELS[first.model], {name for name, checkpoint in checkpoints.items() if checkpoint.runs}
-    stages = [name for name in model.stages_of(model.method_of(first)) if name != "dispvox" or name in trained]
+    stages = [name for name in model.stages_of(first.pipeline_config) if name != "dispvox" or name in trained]
     if untrained := [name for name in stages if name not in trained]:
         raise BadBundleError(
             f"{source} has no trained {' or '.join(untrained)} stage; train it, or start the run --from a bundle"
@@ -68,15 +69,15 @@ def _make_gains_positive(network: nn.Module) -> None:
 def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
     """A bundle's graphs and the manifest that goes with them, which is not yet written."""
     model = MODELS[checkpoints["pose"].model]
-    method, networks = model.method_of(checkpoints["pose"]), model.networks(checkpoints)
+    pipeline, networks = checkpoints["pose"].pipeline_config, model.networks(checkpoints)
     if model.in_bytes:
         _make_gains_positive(networks["pose"])
-    rest, graphs = method.layout, model.graphs(method, checkpoints)
+    rest, graphs = pipeline.layout, model.graphs(pipeline, checkpoints)
     manifest = {
         "format": FORMAT,
         "kind": model.name,
         "departures_from_the_paper": model.departures,
-        "method": method.stored(),
+        "pipeline": pipeline.stored(),
         "grid": {"tsdf": GRID, "truncation_voxels": TRUNCATION_VOXELS, "occupancy": SHAPE_GRID},
         "skeleton": rest.joint_names,
         "topology": {
@@ -141,7 +142,7 @@ def _add_reference(draft: Bundle) -> None:
 
 def _reference(estimator: HandEstimator, first_pixel: tuple[int, int]) -> bytes:
     """The demo frame at half size or a staged picture, and the hand that torch finds with the stored weights."""
-    if estimator.takes_pictures:
+    if estimator.bundle.takes_pictures:
         inputs: dict[str, Any] = {"picture": staged_photo()}
         hands = estimator.estimate(inputs["picture"], mesh=True).hands
     else:

@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from handvox.backends.base import Buffers, Run
+from handvox.backends.base import Buffers
 from handvox.backends.cpu import CpuBackend
 from handvox.backends.onnx_edits import folded, hidden_nodes
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
 from handvox_models.evaluation.synthetic import held_out_photos
@@ -35,14 +35,12 @@ class _Recorder(CpuBackend):
         super().__init__(bundle, 1, quantized=False)
         self.inputs: dict[str, list[Buffers]] = {graph: [] for graph in wanted}
 
-    def run(self, calls: Sequence[Run]) -> list[Buffers]:
-        for graph in calls[0].graphs:
+    def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
+        for graph in graphs:
             if graph not in self.inputs:
                 raise _FarEnough
-            self.inputs[graph] += [
-                {name: call.inputs[name] for name in self._graphs[graph]["inputs"]} for call in calls
-            ]
-        return super().run(calls)
+            self.inputs[graph] += [{name: sample[name] for name in self._graphs[graph]["inputs"]} for sample in samples]
+        return super().run(graphs, samples)
 
 
 class _Batches:
@@ -58,7 +56,7 @@ def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[
     """What the pipeline gives each graph on seeded scenes."""
     recorder, rng = _Recorder(bundle, graphs), np.random.default_rng(0)
     estimator = HandEstimator(bundle, recorder)
-    if estimator.takes_pictures:
+    if estimator.bundle.takes_pictures:
         for photo in held_out_photos(_CALIBRATION_SCENES, seed=1).spaced():
             estimator.estimate(photo.pixels)
         return recorder.inputs

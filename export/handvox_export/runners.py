@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 
 from handvox.backends.streamed import Binding
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import UnavailableError
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox_export.weights import read_bundle
 from handvox_models.networks.graphs import Graph
 from handvox_models.networks.layers import channels_last
@@ -18,7 +18,9 @@ _WARM_UP_RUNS = 3  # cuDNN chooses its kernels and takes its workspace outside t
 
 
 def _graphs(bundle: Bundle) -> dict[str, Graph]:
-    return MODELS[bundle.manifest["kind"]].graphs(Method.of(bundle.manifest["method"]), bundle.manifest["stages"])
+    return MODELS[bundle.manifest["kind"]].graphs(
+        PipelineConfig.of(bundle.manifest["pipeline"]), bundle.manifest["stages"]
+    )
 
 
 def eager_backend(bundle: Bundle, device: str | None = None) -> TorchBackend:

@@ -5,7 +5,7 @@ from pathlib import Path
 from handvox.backends.device import Device
 from handvox.backends.engines import Engines, cache_folder
 from handvox.backends.streamed import StreamedBackend
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.estimator import HandEstimator
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from handvox.bundle import DEFAULT_MODEL
+from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import tell
 from handvox.cli.flags import BackendName, Model
 from handvox.errors import BadOptionError, needs_extra
@@ -140,7 +140,7 @@ def evaluate(
         out = out or Path("runs/tables")
         text = (
             color_tables(tables, count, out)
-            if estimator.takes_pictures
+            if estimator.bundle.takes_pictures
             else paper_tables(estimator, tables, count, out)
         )
         (out / "tables.md").write_text(text)
@@ -151,7 +151,7 @@ def evaluate(
         [open_dataset(data, split or "test", mano)]
         if data
         else [held_out_photos(count)]
-        if estimator.takes_pictures
+        if estimator.bundle.takes_pictures
         else sets
     )
     if submission:

@@ -9,11 +9,10 @@ if TYPE_CHECKING:
     from handvox.errors import HandvoxError
     from handvox.estimator import HandEstimator
     from handvox.frames.camera import Camera
-    from handvox.frames.frame import Frame
-    from handvox.frames.picture import Picture
+    from handvox.frames.frame import Frame, Picture
+    from handvox.frames.sources import read_frames
     from handvox.hand.topology import topology
     from handvox.result import Hand, Result
-    from handvox.sources import read_frames
     from handvox.tracker import HandTracker
 
 __all__ = [
@@ -41,9 +40,9 @@ _HOMES = {
     "HandEstimator": "estimator",
     "HandTracker": "tracker",
     "HandvoxError": "errors",
-    "Picture": "frames.picture",
+    "Picture": "frames.frame",
     "Result": "result",
-    "read_frames": "sources",
+    "read_frames": "frames.sources",
     "topology": "hand.topology",
 }
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from handvox.arrays import Array, Floats, Integers
 from handvox.errors import HandvoxError
+from handvox.numerics.arrays import Array, Floats, Integers
 from handvox.options import Side
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from handvox import HandEstimator
 from handvox.backends.onnx_edits import in_half
-from handvox.bundle import Bundle, digest
+from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import BadBundleError, UnavailableError
 from support import mean_mm
 

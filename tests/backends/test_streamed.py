@@ -6,10 +6,9 @@ import pytest
 
 from fake_gpu import Event, FakeGpu
 from handvox import Frame, HandEstimator
-from handvox.backends.base import Run
 from handvox.backends.streamed import StreamedBackend
+from handvox.estimator import Request
 from handvox.options import Options
-from handvox.pipeline.steps import run_together
 from handvox.wire.json import to_json
 
 
@@ -39,7 +38,7 @@ def requests(estimator, depth, camera):
 def test_batches_give_the_cpus_answers_in_any_order_of_streams(estimator, camera, requests, seed):
     _, on_gpu = streamed(estimator, seed)
     many = requests * (4 if seed == 0 else 1)  # more than the largest batch
-    results = run_together(on_gpu.backend, [on_gpu.steps(Frame(f), camera, Options(**o)) for f, o, _ in many])
+    results = on_gpu.answer_all([Request(Frame(f), camera, Options(**o)) for f, o, _ in many])
     assert [to_json(result) for result in results] == [expected for _, _, expected in many]
 
 
@@ -61,7 +60,7 @@ def test_a_frame_goes_up_once_grids_stay_and_memory_is_reused(estimator, depth, 
     on_gpu.estimate(depth, camera, mesh=True)
     assert gpu.frame_uploads == 1
     assert gpu.fetched < 88 * 88 * 2  # votes, joints and vertices: less than half of one cube's columns
-    assert len(set(gpu.ran)) == len({stream for _, stream in gpu.ran}) == 4
+    assert len(set(gpu.ran)) == len({stream for _, stream in gpu.ran}) == 5
     for _ in range(3):
         on_gpu.estimate(depth, camera, mesh=True)
     warm = gpu.allocations
@@ -80,13 +79,13 @@ def test_graphs_wait_only_for_their_inputs_and_memory_in_flight_is_not_handed_ou
         }
         for value in (0.1, 0.2)
     ]
-    first, second = (on_gpu.backend.run([Run(["shape"], each)])[0] for each in inputs)
-    on_gpu.backend.run([Run(["occupancy", "register"], first)])
-    on_gpu.backend.run([Run(["pose"], inputs[0] | {"aligned": np.ones((), "f4")})])
+    first, second = (on_gpu.backend.run(["shape"], [each])[0] for each in inputs)
+    on_gpu.backend.run(["occupancy", "register"], [first])
+    on_gpu.backend.run(["pose"], [inputs[0] | {"aligned": np.ones((), "f4")}])
     assert gpu.ran == []  # nothing was fetched, so the host has waited for nothing
     waits = [sum(isinstance(work, Event) for work in stream) for stream in gpu.streams if stream]
     assert waits == [0, 0, 1, 1]  # pose and shape wait for no other; occupancy and register, for shape alone
     for each, shaped in zip(inputs, (first, second), strict=True):
-        expected = estimator.backend.run([Run(["register"], estimator.backend.run([Run(["shape"], each)])[0])])[0]
-        fetched = on_gpu.backend.run([Run(["register"], shaped, fetch=["vertices"])])[0]
+        expected = estimator.backend.run(["register"], estimator.backend.run(["shape"], [each]))[0]
+        fetched = on_gpu.backend.run(["register"], [shaped], ["vertices"])[0]
         np.testing.assert_array_equal(fetched["vertices"], expected["vertices"])

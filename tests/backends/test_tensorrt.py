@@ -12,7 +12,7 @@ from handvox import HandEstimator
 from handvox.backends import engines
 from handvox.backends.engines import Engines
 from handvox.backends.streamed import StreamedBackend
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import UnavailableError
 
 FAILURES = {

@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 
 import trees
 from handvox import Camera, Frame, HandEstimator
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.frames.view import View
 from handvox.hand.cloud import PART_COLOURS, even_samples
 from handvox.hand.layout import own_layout
@@ -55,10 +55,10 @@ def test_the_facing_half_of_a_ball():
 @pytest.mark.parametrize("template", ["grid", "hand", "parts"])
 def test_the_plain_form_learns_the_cloud_first_and_then_the_pose(template):
     torch.manual_seed(0)
-    method, stage = replace(PLAIN_COLOR, crop_px=64), COLOR.stages["pose"]
-    samples = color_samples(np.random.default_rng(0), Feed(method, first_looks=False))
+    pipeline, stage = PLAIN_COLOR.changed(pose={"crop_px": 64}), COLOR.stages["pose"]
+    samples = color_samples(np.random.default_rng(0), Feed(pipeline, first_looks=False))
     batch = default_collate([next(samples) for _ in range(2)])
-    network = channels_last(stage.network(method, heatmaps=False, template=template, width=32), torch.device("cpu"))
+    network = channels_last(stage.network(pipeline, heatmaps=False, template=template, width=32), torch.device("cpu"))
     optimizer, start = Optimizer(network, 1e-3, "two-phase adam"), network.pose_decoder[0].weight.clone()
     figures = []
     for progress in [0.0] * 12 + [0.6] * 3:
@@ -66,7 +66,7 @@ def test_the_plain_form_learns_the_cloud_first_and_then_the_pose(template):
             assert network.pose_decoder[0].weight.norm() <= start.norm()  # only its decay has moved it
         figures.append(color_loss(network, batch | {"progress": torch.tensor(progress)}, two_phases=True))
         optimizer.step(figures[-1]["loss"], 100, progress)
-    assert figures[11]["cloud_mm"] < 0.9 * figures[0]["cloud_mm"]
+    assert figures[11]["cloud_mm"] < 0.8 * figures[0]["cloud_mm"]
     assert figures[14]["aligned_mm"] < figures[12]["aligned_mm"]
 
 

@@ -15,11 +15,11 @@ from websockets.sync.client import connect
 
 import trees
 from handvox import HandTracker, read_frames
-from handvox.color.crop import cropped, square
 from handvox.errors import BadFrameError, BadOptionError, TooLargeError
 from handvox.frames.picture import decode_picture
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import own_layout
+from handvox.modalities.color_crop import cropped, square
 from handvox_models.evaluation.synthetic import score
 from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.photos import staged_photo

@@ -57,7 +57,7 @@ def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, words):
 def test_an_edited_file_is_a_camera_or_a_refusal(kind, place, length, insert):
     text = FILES[kind][:place] + insert + FILES[kind][place + length :]
     with contextlib.suppress(HandvoxError):
-        assert parse_camera(text.encode(), None).fx > 0
+        assert Camera.of(parse_camera(text.encode(), None)).fx > 0
 
 
 @pytest.mark.parametrize(

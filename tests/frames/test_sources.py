@@ -9,7 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from handvox import Camera, read_frames
 from handvox.errors import BadCameraError, BadFrameError, BadOptionError, UnavailableError
-from handvox.sources.realsense import realsense_frames
+from handvox.frames.sources.realsense import realsense_frames
 from support import encoded
 
 SMALL = Camera(20, 20, 8, 6)

@@ -10,15 +10,14 @@ import pytest
 import torch
 
 from handvox import Camera, Frame, HandEstimator
-from handvox.backends.base import Voxelize
 from handvox.backends.device import Device
-from handvox.bundle import SHIPPED
+from handvox.bundles.bundle import SHIPPED
 from handvox.demo import CLIP
 from handvox.errors import UnavailableError
+from handvox.estimator import Request
 from handvox.frames.decode import decode_depth
 from handvox.frames.view import View
 from handvox.options import Options
-from handvox.pipeline.steps import run_together
 from handvox.voxels.cube import Cube
 from handvox.voxels.kinds import GPU_KINDS, VOXELIZERS
 from support import mean_mm
@@ -68,7 +67,7 @@ def test_the_kernel_equals_the_cpus(depth, camera, kind):
     expected = VOXELIZERS[kind](image, cube).ravel()
     frame, out = gpu.allocate(depth.size, np.uint16, False), gpu.allocate(expected.size, np.float32, False)
     gpu.copy(frame, depth.ravel().copy(), stream)
-    gpu.voxelize(Voxelize(image, cube, kind), frame, out, stream)
+    gpu.voxelize(image, cube, kind, frame, out, stream)
     gpu.record(stream).synchronize()
     assert np.isclose(out.copy_to_host(), expected, rtol=1e-3, atol=1e-3).mean() > 0.995
 
@@ -78,9 +77,7 @@ def test_one_at_a_time(on_gpu, frames, expected):
 
 
 def test_in_one_batch(on_gpu, frames, expected):
-    assert_same(
-        run_together(on_gpu.backend, [on_gpu.steps(frame, None, Options(mesh=True)) for frame in frames]), expected[1]
-    )
+    assert_same(on_gpu.answer_all([Request(frame, None, Options(mesh=True)) for frame in frames]), expected[1])
 
 
 def test_under_64_concurrent_callers(on_gpu, frames, expected):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handvox.geometry import farthest_first
+from handvox.numerics.geometry import farthest_first
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 5, 1024, 2500]))

@@ -1,10 +1,7 @@
-import io
 import json
 import subprocess
 import sys
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +9,7 @@ import torch
 
 import trees
 from handvox import Client, HandEstimator, HandTracker, topology
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import BadOptionError
 from handvox_export.bundles import read_source
 from handvox_models.datasets.readers import open_dataset
@@ -25,20 +22,19 @@ from handvox_models.synthesis.sensors import Sensor
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources
 from handvox_models.training.models import DEPTH
-from handvox_models.training.plan import Plan, prepare
+from handvox_models.training.plan import Plan
 from handvox_models.training.run import train_run
 from support import HANDVOX, Server, encoded, handvox, mean_mm
 
-FORMATS = {1: "5f0e117", 2: "92785ff"}  # commits whose shipped bundles are in these formats
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
 
 
 def in_torch(run):
     """An estimator of a run's checkpoints, which spares an export."""
     checkpoints = read_source(str(run))
-    method = DEPTH.method_of(checkpoints["pose"])
-    graphs = DEPTH.graphs(method, checkpoints)
-    bundle = Bundle("run", run, {"method": method.stored(), "graphs": graphs})
+    pipeline = checkpoints["pose"].pipeline_config
+    graphs = DEPTH.graphs(pipeline, checkpoints)
+    bundle = Bundle("run", run, {"pipeline": pipeline.stored(), "graphs": graphs})
     return HandEstimator(bundle, TorchBackend(graphs, DEPTH.networks(checkpoints)))
 
 
@@ -132,52 +128,3 @@ def test_one_command_writes_the_papers_tables(tmp_path):
     assert done.stdout.strip() == (tmp_path / "tables.md").read_text().strip(), done.stderr
     rows = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith("| ") and line[-4:-2] != "mm"]
     assert sum(float(row[1].strip(" |")) > 0 for row in rows if row[1][0].isdigit()) == 3 + 5 + 5 + 12
-
-
-def stored_bundle(version, folder):
-    archive = subprocess.run(
-        ["git", "archive", f"{FORMATS[version]}:service/handvox/weights/depth"],
-        capture_output=True,
-        cwd=Path(__file__).parents[2],
-    )
-    if archive.returncode:
-        pytest.skip("this copy has no git history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        for member in files:
-            (folder / member.name).write_bytes(files.extractfile(member).read())
-    old = HandEstimator(folder, "cpu-fp32")
-    assert old.bundle.manifest["format"] == version
-    old.verify()
-    return old
-
-
-def test_a_bundle_and_a_run_of_format_2_still_open_and_can_gain_a_verifier(tmp_path, depth, camera):
-    old, resources = stored_bundle(2, tmp_path), Resources(torch.device("cpu"), 0)
-    (tmp_path / "run").mkdir()
-    for name, checkpoint in read_source(str(tmp_path)).items():
-        stored = vars(checkpoint) | {"format": 2, "method": old.bundle.manifest["method"]}
-        torch.save(stored, tmp_path / f"run/{name}.pt")
-    reads = old.estimate, HandTracker(old).track, in_torch(tmp_path / "run").estimate
-    first, *others = (read(depth, camera, mesh=True).hands[0] for read in reads)
-    assert all(mean_mm(first.vertices, other.vertices) < 0.5 for other in others)
-    assert "verifier" not in prepare(tmp_path / "run", Plan(None, 1))[2]
-
-    train_run(tmp_path / "more", Plan(None, 0.01, ["verifier"], start=str(tmp_path)), resources)
-    gained = read_source(str(tmp_path / "more"))
-    assert gained["verifier"].runs
-    assert DEPTH.method_of(gained["pose"]).verifier_weight == DEPTH.method.verifier_weight > 0
-
-
-def test_a_bundle_and_a_checkpoint_of_format_1_still_open(tmp_path, depth, camera):
-    old = stored_bundle(1, tmp_path)
-    with pytest.raises(BadOptionError, match="--stage dispvox"):
-        old.estimate(depth, camera, mesh=True, registration="dispvox")
-    with pytest.raises(BadOptionError, match="--stage dispvox"):
-        old.estimate(depth, camera, cloud=True, registration="dispvox")
-
-    (tmp_path / "run").mkdir()
-    for name, checkpoint in read_source(str(tmp_path)).items():
-        stored = {key: value for key, value in vars(checkpoint).items() if key != "method"}
-        torch.save({"format": 1, **stored}, tmp_path / f"run/{name}.pt")
-    hands = [each.estimate(depth, camera, mesh=True).hands[0] for each in (old, in_torch(tmp_path / "run"))]
-    assert mean_mm(hands[0].vertices, hands[1].vertices) < 3

@@ -9,9 +9,8 @@ from torch.utils.data import default_collate
 
 from fake_gpu import FakeGpu
 from handvox import HandEstimator
-from handvox.backends.base import Run
 from handvox.backends.streamed import StreamedBackend
-from handvox.bundle import SHIPPED, Bundle
+from handvox.bundles.bundle import SHIPPED, Bundle
 from handvox.errors import UnavailableError
 from handvox_export.bundles import write_graphs
 from handvox_export.runners import eager_backend
@@ -42,7 +41,7 @@ def narrow():
 
 def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
     networks = {
-        name: stage.network(PAPER.method, **stage.config).eval().to("meta")
+        name: stage.network(PAPER.pipeline, **stage.config).eval().to("meta")
         for name, stage in PAPER.stages.items()
         if stage.by_default
     }
@@ -63,7 +62,7 @@ def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
 @pytest.fixture(scope="module")
 def shapes():
     """Two frames, and stand-ins for the earlier stages that are cheap to run."""
-    samples = shape_samples(np.random.default_rng(1), Feed(PAPER.method))
+    samples = shape_samples(np.random.default_rng(1), Feed(PAPER.pipeline))
     batch, heatmaps = default_collate([next(samples) for _ in range(2)]), torch.zeros(2, 21, 44, 44, 44)
     return batch, {
         "pose": lambda *_: SimpleNamespace(heatmaps=heatmaps),
@@ -73,10 +72,10 @@ def shapes():
 
 
 def overfits(stage, checkpoint, loss, figure="loss"):
-    """Whether a figure falls by 40% within 80 steps."""
+    """Whether a figure falls by 40% within 40 steps."""
     network = channels_last(stage.build(checkpoint), CPU).train()
     optimizer, first = Optimizer(network, stage.rate, stage.optimizer), None
-    for _ in range(80):
+    for _ in range(40):
         figures = loss(network)
         first = first or figures[figure].item()
         if figures[figure] < 0.6 * first:
@@ -102,7 +101,7 @@ def test_each_shape_network_overfits_a_few_frames(narrow, shapes, name, changes)
 
 
 def test_the_pose_network_overfits_a_few_frames(narrow):
-    stage = PAPER.bound(PAPER.stages["pose"], Feed(PAPER.method), narrow, CPU)
+    stage = PAPER.bound(PAPER.stages["pose"], Feed(PAPER.pipeline), narrow, CPU)
     aligned = (
         sample for sample in stage.samples(np.random.default_rng(1)) if sample["aligned"] and sample["classes"].all()
     )
@@ -116,12 +115,12 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
     bundle = write_graphs(narrow | {"pose": replace(narrow["pose"], weights=weights)}, tmp_path)
     assert bundle.manifest["departures_from_the_paper"]
     on_cpu, in_torch = HandEstimator(bundle, "cpu"), HandEstimator(bundle, eager_backend(bundle, "cpu"))
-    for name, graph in PAPER.graphs(PAPER.method, narrow).items():
+    for name, graph in PAPER.graphs(PAPER.pipeline, narrow).items():
         inputs = {
             key: np.random.default_rng(0).random(shape, "f4") + np.zeros(shape, "f4")
             for key, shape in graph.inputs.items()
         }
-        ours, theirs = (each.backend.run([Run([name], inputs)])[0] for each in (on_cpu, in_torch))
+        ours, theirs = (each.backend.run([name], [inputs])[0] for each in (on_cpu, in_torch))
         for key in graph.outputs:
             np.testing.assert_allclose(ours[key], theirs[key], atol=1e-3)
 
@@ -144,9 +143,9 @@ def test_without_weights_it_says_how_to_train_them():
 
 @pytest.mark.parametrize("kind", ["occupancy", "directional"])
 def test_it_trains_on_the_other_inputs_with_augmentation(narrow, kind):
-    method = replace(PAPER.method, voxels=kind)
-    stage = PAPER.bound(PAPER.stages["pose"], Feed(method, augment=True, first_looks=False), narrow, CPU)
+    pipeline = PAPER.pipeline.changed(pose={"voxels": kind})
+    stage = PAPER.bound(PAPER.stages["pose"], Feed(pipeline, augment=True, first_looks=False), narrow, CPU)
     samples = stage.samples(np.random.default_rng(1))
-    network = stage.build(PAPER.untrained("pose", method, NARROW["pose"]))
+    network = stage.build(PAPER.untrained("pose", pipeline, NARROW["pose"]))
     stage.loss(network, default_collate([next(samples)]))["loss"].backward()
     assert network.v2v.front[0][0].weight.grad.abs().sum() > 0

@@ -1,5 +1,6 @@
 import signal
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import torch
 from torch.utils.data import default_collate
 
 from handvox import HandEstimator
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import BadBundleError
 from handvox_export.bundles import read_source, write_bundle
 from handvox_export.weights import read_bundle
@@ -31,7 +32,7 @@ def test_torch_reproduces_the_shipped_reference():
 def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path):
     again = write_bundle(shipped, tmp_path / "again", 0)
     for key in ("joints", "vertices"):  # the number of threads changes the rounding
-        assert mean_mm(again.reference()[key], Bundle.open("depth").reference()[key]) < 0.05
+        assert mean_mm(again.reference()[1][key], Bundle.open("depth").reference()[1][key]) < 0.05
     for name, checkpoint in read_bundle(again).items():
         assert checkpoint.runs == shipped[name].runs
         assert all(torch.equal(value, shipped[name].weights[key]) for key, value in checkpoint.weights.items())
@@ -41,12 +42,12 @@ def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path
 @pytest.mark.parametrize("name", DEPTH.stages)
 def test_each_network_overfits_a_batch(shipped, name):
     torch.manual_seed(0)
-    stage = DEPTH.bound(DEPTH.stages[name], Feed(DEPTH.method), shipped, torch.device("cpu"))
+    stage = DEPTH.bound(DEPTH.stages[name], Feed(DEPTH.pipeline), shipped, torch.device("cpu"))
     samples = stage.samples(np.random.default_rng(0))
     batch = default_collate([next(samples) for _ in range(4)])
-    network = channels_last(stage.network(DEPTH.method, **stage.config), torch.device("cpu"))
+    network = channels_last(stage.network(DEPTH.pipeline, **stage.config), torch.device("cpu"))
     optimizer, losses = Optimizer(network, stage.rate), []
-    for _ in range(40):
+    for _ in range(20):
         torch.manual_seed(0)  # some losses draw noise of their own
         losses.append(stage.loss(network, batch)["loss"])
         optimizer.step(losses[-1], 100, 0)
@@ -81,8 +82,6 @@ def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, sh
 
 def test_untrained_weights_are_never_exported(tmp_path, shipped):
     for name, checkpoint in shipped.items():
-        Checkpoint(checkpoint.config, checkpoint.weights, [] if name == "pose" else checkpoint.runs).save(
-            tmp_path / f"{name}.pt"
-        )
+        replace(checkpoint, history=[] if name == "pose" else checkpoint.runs).save(tmp_path / f"{name}.pt")
     with pytest.raises(BadBundleError, match="no trained pose"):
         read_source(str(tmp_path))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from handvox import Camera, read_frames, topology
-from handvox.arrays import unit
 from handvox.hand.template import vertex_normals
+from handvox.numerics.arrays import unit
 from handvox_models.evaluation.synthetic import held_out
 from support import mean_mm
 

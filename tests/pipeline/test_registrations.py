@@ -6,8 +6,7 @@ import pytest
 from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
 from handvox.options import Registration
-from handvox.pipeline.shape import register
-from handvox.pipeline.steps import run
+from handvox.pipeline.mesh import register
 from handvox.registration.laplacian import smoothed
 from handvox.registration.nrga import nrga_by_segments
 from handvox.voxels.occupancy import hand_occupancy, skin_points
@@ -28,7 +27,7 @@ def in_a_cube(seed):
 def test_a_bent_surface_is_drawn_back_onto_the_occupancy(estimator, name):
     ratios = []
     for vertices, logits, bent in map(in_a_cube, range(4)):
-        moved = run(estimator.backend, register(own_layout(), {"surface": bent, "occupancy": logits}, name))
+        moved = register(estimator.backend, own_layout(), [{"surface": bent, "occupancy": logits}], name)[0]
         ratios.append(mean_mm(moved, vertices) / mean_mm(bent, vertices))
     assert np.mean(ratios) < 0.8
 

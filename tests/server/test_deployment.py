@@ -16,8 +16,8 @@ import yaml
 
 from balancer import DEPLOY, ROOT, answer, balanced, free_address, running
 from handvox import Client
-from handvox.cores import quota_cores
-from handvox.load import Outcome, ramp
+from handvox.bench.load import Outcome, ramp
+from handvox.system.cores import quota_cores
 from support import INTRINSICS, encoded, handvox, tool, until
 
 

@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 from handvox import Client
-from handvox.cores import quota_bytes
 from handvox.errors import OverloadedError
 from handvox.server import settings
+from handvox.system.cores import quota_bytes
 from support import INTRINSICS, Server, encoded, handvox, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares out a port's connections")
@@ -92,7 +92,7 @@ def test_no_process_outlives_another(tmp_path, killed):
 )
 def test_every_core_gets_a_worker(monkeypatch, cores, given, processes, workers):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
-    monkeypatch.setattr("handvox.cores.quota_cores", lambda: cores)
+    monkeypatch.setattr("handvox.system.cores.quota_cores", lambda: cores)
     monkeypatch.setattr(settings, "quota_bytes", lambda: math.inf)
     chosen = settings.Settings(**given)
     assert (chosen.process_count, chosen.worker_count) == (processes, workers)

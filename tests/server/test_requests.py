@@ -18,6 +18,7 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from handvox.wire.json import to_json
 from handvox.wire.request import EncodedFrame
+from handvox_models.datasets.hands_challenge import CAMERA
 from support import INTRINSICS, encoded, handvox, lines, mean_mm
 
 EVERYTHING = {"mesh": True, "openxr": True, "gestures": True, "occupancy": True}
@@ -48,7 +49,7 @@ def test_a_frame_message_has_the_fields_that_the_server_reads():
     assert set(pb.Frame.DESCRIPTOR.fields_by_name) == {field.name for field in fields(EncodedFrame)}
 
 
-def test_raw_pixels_and_forms_over_rest(server, depth, hand):
+def test_raw_pixels_and_forms_over_rest(server, estimator, depth, camera):
     rays = np.stack(np.meshgrid((np.arange(640) - 319.5) / 476, (np.arange(480) - 239.5) / 476), -1)
     answers = [
         estimate(server, depth.tobytes(), width=640, height=480),
@@ -56,8 +57,9 @@ def test_raw_pixels_and_forms_over_rest(server, depth, hand):
         server.http.post("/v1/estimate", files={"frame": PNG, "camera": b"476 0 319.5\n0 476 239.5\n0 0 1"}),
         server.http.post("/v1/estimate", files={"frame": PNG, "rays": encode_npy(rays)}),
     ]
-    for answer in answers:
-        assert mean_mm(answer.json()["hands"][0]["joints"], hand.joints) < 1
+    given = [(depth, camera), ((depth / 1000).astype("f4"), CAMERA), (depth, camera), (depth, Camera(rays=rays))]
+    for answer, request in zip(answers, given, strict=True):
+        assert mean_mm(answer.json()["hands"][0]["joints"], estimator.estimate(*request).hands[0].joints) < 0.02
 
 
 def test_packed_floats_and_base64_occupancy(server, hand):

@@ -1,29 +1,30 @@
 import asyncio
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 
-from handvox import Frame
-from handvox.backends.cpu import CpuBackend
+from handvox import Camera, Frame, HandEstimator
 from handvox.errors import BadCameraError
+from handvox.estimator import Request
 from handvox.options import Options
 from handvox.server.scheduler import Scheduler
 from handvox.server.telemetry import Telemetry
 
 
 def job(action):
-    return action()
-    yield
+    """Does something when a worker takes it, and gives a blank frame."""
+    return lambda: (action(), Request(Frame(np.zeros((8, 8), "u2")), Camera(8, 8, 4, 4), Options()))[1]
 
 
-def behind_a_busy_worker(backend, queue_up):
+def behind_a_busy_worker(estimator, queue_up):
     """Run `queue_up(scheduler)` while the only worker is held, then let it go. Returns the outcomes and the metrics."""
 
     async def main():
         telemetry, started, release = Telemetry(), threading.Event(), threading.Event()
         scheduler = Scheduler(1, telemetry)
-        holder = asyncio.ensure_future(scheduler.run(backend, job(lambda: started.set() or release.wait())))
+        holder = asyncio.ensure_future(scheduler.run(estimator, job(lambda: started.set() or release.wait())))
         await asyncio.to_thread(started.wait)
         tasks = await queue_up(scheduler)
         await asyncio.sleep(0)
@@ -39,28 +40,25 @@ def test_work_runs_in_order_and_cancelled_work_never_runs(estimator):
     ran = []
 
     async def queue_up(scheduler):
-        tasks = [
-            asyncio.ensure_future(scheduler.run(estimator.backend, job(lambda t=t: ran.append(t))))
-            for t in (3, 1, 4, 2)
-        ]
+        tasks = [asyncio.ensure_future(scheduler.run(estimator, job(lambda t=t: ran.append(t)))) for t in (3, 1, 4, 2)]
         await asyncio.sleep(0)
         tasks[3].cancel()
         return tasks
 
-    behind_a_busy_worker(estimator.backend, queue_up)
+    behind_a_busy_worker(estimator, queue_up)
     assert ran == [3, 1, 4]
 
 
 def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, camera):
-    backend = CpuBackend(estimator.bundle, 1)
-    backend.batch_size = 4
+    batching = HandEstimator(estimator.bundle, threads=1)
+    batching.backend.batch_size = 4
     requests = [(depth, camera), (0 * depth, camera), (depth, None), (depth[:, ::-1], camera)]
 
     async def queue_up(scheduler):
-        steps = [estimator.steps(Frame(frame), lens, Options(mesh=True)) for frame, lens in requests]
-        return [asyncio.ensure_future(scheduler.run(backend, each)) for each in steps]
+        jobs = [partial(Request, Frame(frame), lens, Options(mesh=True)) for frame, lens in requests]
+        return [asyncio.ensure_future(scheduler.run(batching, each)) for each in jobs]
 
-    (right, blank, refused, left), metrics = behind_a_busy_worker(backend, queue_up)
+    (right, blank, refused, left), metrics = behind_a_busy_worker(batching, queue_up)
     assert metrics.get_sample_value("handvox_batch_size_sum") == pytest.approx(1 + 4)
     assert blank.hands == []
     assert isinstance(refused, BadCameraError)

@@ -13,7 +13,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from handvox import Client, HandTracker, read_frames
+from handvox import Camera, Client, HandTracker, read_frames
 from handvox.demo import CLIP, FRAME
 from handvox.errors import UnavailableError
 from handvox.frames.decode import encode_npy
@@ -85,7 +85,7 @@ def test_a_corrupt_frame_is_refused_alone(server):
     assert rows[1]["error"]["code"] == "bad_frame"
 
 
-def test_websocket_settings_rays_poses_and_packed_answers(server, depth, hand):
+def test_websocket_settings_rays_poses_and_packed_answers(server, estimator, depth):
     rays = np.stack(np.meshgrid((np.arange(640) - 319.5) / 476, (np.arange(480) - 239.5) / 476), -1).astype("f4")
     with socket_to(server, width=640, height=480, packed=True) as socket:
         socket.send(json.dumps({"rays": base64.b64encode(encode_npy(rays)).decode(), "mesh": True}))
@@ -97,7 +97,8 @@ def test_websocket_settings_rays_poses_and_packed_answers(server, depth, hand):
     (length,) = struct.unpack_from("<I", data)
     result = json.loads(data[4 : 4 + length])
     assert (result["frame"], result["timestamp"], result["space"]) == (41, 2.5, "world")
-    assert mean_mm(np.frombuffer(data, "<f4", offset=4 + length).reshape(-1, 3), hand.vertices + (1, 0, 0)) < 1
+    (hand,) = estimator.estimate(depth, Camera(rays=rays), mesh=True).hands
+    assert mean_mm(np.frombuffer(data, "<f4", offset=4 + length).reshape(-1, 3), hand.vertices + (1, 0, 0)) < 0.02
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels import tsdf
 from handvox.voxels.cube import Cube
 from handvox.voxels.other_inputs import accurate_tsdf, directional_tsdf, point_occupancy
-from handvox.voxels.tsdf import FRONT_WEIGHTS, GRID, TRUNCATION_VOXELS, projective_tsdf, tsdf_columns
+from handvox.voxels.tsdf import FRONT_WEIGHTS, GRID, TRUNCATION_VOXELS, pixel_stride, projective_tsdf, tsdf_columns
 from handvox_models.training.augment import augmented
 
 Z = (np.arange(GRID) + 0.5) * 2 / GRID - 1
@@ -95,7 +95,12 @@ def test_the_other_inputs_are_their_formulas(seed):
     directional, near = directional_tsdf(depth, cube), abs(projective) < 0.8
     assert (np.signbit(directional) == np.signbit(projective)).all()
     assert (np.linalg.norm(directional, axis=0)[near] > abs(projective[near]) - 1e-3).mean() > 0.995
-    assert (abs(directional[2]) - abs(projective))[near].mean() == pytest.approx(0, abs=0.05)
+    centres = cube.to_camera((np.moveaxis(np.indices((GRID,) * 3)[::-1], 0, -1)[near] + 0.5) * (2 / GRID) - 1)
+    stride = pixel_stride(depth.pinhole, cube)
+    columns, rows = np.floor(depth.pinhole.project(centres) / stride + 0.5).astype(int).T * stride
+    readings = depth.pinhole.unproject(columns, rows, depth.values[rows.clip(0, 119), columns.clip(0, 159)])
+    offsets = abs((readings - centres) @ cube.axes) / (TRUNCATION_VOXELS * cube.size_m / GRID)
+    assert np.isclose(abs(directional[:, near]).T, offsets.clip(max=1), atol=1e-3).all(1).mean() > 0.995
 
 
 @given(st.integers(0, 10**6))

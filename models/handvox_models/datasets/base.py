@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from handvox.arrays import Array, Floats
 from handvox.errors import BadDataError, BadOptionError, HandvoxError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
@@ -17,6 +16,8 @@ from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.hand.layout import Layout
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Array, Floats
+from handvox.pipeline.config import PipelineConfig
 
 _Frame = TypeVar("_Frame")  # an Example of depth, or a Photo
 _SMALLEST_HAND_M, _LARGEST_HAND_M, _FARTHEST_M = 0.03, 0.5, 10
@@ -74,6 +75,12 @@ class Dataset(Generic[_Frame]):
     def __post_init__(self) -> None:
         if not self.count:
             raise BadDataError(f"the {self.split} split of this {self.title} folder has no frames")
+
+    def check_suits(self, pipeline: PipelineConfig, cure: str) -> None:
+        """`cure` takes the name of the model that reads this set's frames."""
+        holds, modality = ("pictures", "color") if self.pictures else ("depth frames", "depth")
+        if pipeline.modality != modality:
+            raise BadOptionError(f"the data set holds {holds}; {cure.format(modality)}")
 
     def spaced(self, most: int | None = None) -> Iterator[_Frame]:
         """All frames, or this many at even steps."""

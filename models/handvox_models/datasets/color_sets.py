@@ -10,9 +10,9 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 from scipy.spatial.transform import Rotation
 
-from handvox.arrays import Floats
 from handvox.errors import BadDataError, BadOptionError
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Truth, choose_split, needed, reading
 from handvox_models.datasets.layouts import own_skeleton
 from handvox_models.datasets.mano import FROM_MANO, TIP_VERTICES, Mano

@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, Integers
 from handvox.errors import BadDataError, BadOptionError
 from handvox.frames.decode import decode_npy
+from handvox.frames.sources import read_frames
 from handvox.frames.view import View
 from handvox.hand.layout import Layout, own_layout
 from handvox.hand.skeleton import JOINT_COUNT
+from handvox.numerics.arrays import Array, Floats, Integers
 from handvox.options import Side, check_choice
-from handvox.sources import read_frames
 from handvox_models.datasets.base import Dataset, Example, Truth, reading
 from handvox_models.datasets.layouts import own_skeleton, skeleton, typical
 from handvox_models.datasets.mano import Mano

@@ -6,10 +6,10 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.errors import BadDataError
 from handvox.frames.camera import Camera
-from handvox.geometry import best_similarity
+from handvox.numerics.arrays import Floats
+from handvox.numerics.geometry import best_similarity
 from handvox_models.datasets.base import (
     Dataset,
     Example,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.frames.camera import Camera
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Example, NamedRows, Truth, choose_split, depth_image, needed, reading
 from handvox_models.datasets.images import plain_depth
 from handvox_models.datasets.layouts import skeleton, typical

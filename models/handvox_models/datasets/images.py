@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from handvox.arrays import Array
 from handvox.frames.decode import decode_depth
-from handvox.frames.frame import check_size
+from handvox.frames.limits import check_size
+from handvox.numerics.arrays import Array
 from handvox_models.datasets.base import reading
 
 

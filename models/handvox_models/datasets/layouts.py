@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from handvox.arrays import Integers, axes_from
 from handvox.errors import BadDataError
-from handvox.hand.layout import Layout, own_layout
+from handvox.hand.layout import Layout, own_layout, skeleton_length_m
+from handvox.numerics.arrays import Integers
+from handvox.numerics.geometry import axes_from
 from handvox_models.datasets.base import Truth
 
 _SAMPLED = 64
@@ -33,11 +35,12 @@ def typical(
     sample = [hand for step in range(min(count, _SAMPLED)) for hand in hands(step * count // min(count, _SAMPLED))]
     if not sample:
         raise BadDataError("the data set has no labelled hands")
-    hand = max(sample, key=lambda each: each.joints_m.var(0).sum() / layout.length_m(each.joints_m) ** 2)
+    length_m = partial(skeleton_length_m, parents=np.array(layout.joint_parents))
+    hand = max(sample, key=lambda each: each.joints_m.var(0).sum() / length_m(each.joints_m) ** 2)
     joints_m = hand.joints_m - hand.joints_m[0]
     flattest = np.linalg.svd(joints_m[layout.palm] - joints_m[layout.palm].mean(0))[2][-1]
     axes = axes_from(-layout.down(joints_m), flattest * np.copysign(1, flattest @ joints_m.mean(0)))
-    size = np.median([layout.length_m(each.joints_m) for each in sample]) / layout.length_m(joints_m)
+    size = np.median([length_m(each.joints_m) for each in sample]) / length_m(joints_m)
     axes = axes * (size if hand.is_right else -size, size, size)
     layout = replace(layout, joints_m=(joints_m @ axes).astype(np.float32))
     if faces is None or hand.vertices_m is None:

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.sparse import csc_matrix
 from scipy.spatial.transform import Rotation
 
-from handvox.arrays import Floats, Integers
 from handvox.errors import BadDataError
-from handvox.hand.skinning import skin
+from handvox.numerics.arrays import Floats, Integers
 from handvox_models.datasets.base import reading
 from handvox_models.datasets.pickles import load_pickle
+from handvox_models.networks.skinning import skin
 
 # For each of handvox's joints, its place in MANO's order: 16 joints, then the five tips.
 FROM_MANO = np.array([0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20])

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.errors import BadDataError
 from handvox.frames.camera import Camera
-from handvox.frames.frame import check_size
+from handvox.frames.limits import check_size
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Example, NamedRows, Truth, depth_image, leave_one_out, needed, reading
 from handvox_models.datasets.layouts import own_skeleton
 from handvox_models.datasets.mano import Mano

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.frames.decode import decode_npy
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Truth, leave_one_out, needed, reading
 from handvox_models.datasets.images import packed_depth
 from handvox_models.datasets.layouts import own_skeleton

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from handvox.arrays import Array, Floats
 from handvox.frames.picture import decode_picture
 from handvox.frames.pinhole import Pinhole
 from handvox.hand.cloud import even_samples, vertex_parts
 from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Array, Floats
 from handvox.pipeline.fit import fit_to_joints
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import Truth, reading

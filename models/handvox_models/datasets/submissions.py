@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers
 from handvox.errors import BadOptionError
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Floats, Integers
 from handvox_models.datasets.base import Answer
 
 _MANO_VERTICES = 778

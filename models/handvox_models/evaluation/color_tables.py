@@ -9,32 +9,38 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from handvox.color.cloud import folded_cloud
-from handvox.color.search import look_at
-from handvox.pipeline.steps import Steps, run
+from handvox.backends.base import Backend
+from handvox.frames.view import View
+from handvox.modalities.color_cloud import folded_clouds
+from handvox.pipeline.batch import Job
 from handvox_models.datasets.pictures import Photo
 from handvox_models.evaluation.measure import aligned_mm, mean_mm
 from handvox_models.evaluation.pictures import CLOUD_POINTS, cloud_distances
 from handvox_models.evaluation.short_runs import markdown, short_run
 from handvox_models.evaluation.synthetic import held_out_photos
+from handvox_models.stages import batch_of, from_picture_space, read_hand, to_picture_space
 from handvox_models.training.color_losses import color_loss
 from handvox_models.training.color_samples import color_samples
 from handvox_models.training.models import COLOR, PLAIN_COLOR
 from handvox_models.training.plan import with_imagenet
 from handvox_models.training.samples import Feed, Sample
 
-_METHOD = replace(PLAIN_COLOR, crop_px=64, turned=True)  # so that two cores can teach it a pose
+_PIPELINE = PLAIN_COLOR.changed(pose={"crop_px": 64, "upright": True})  # so that two cores can teach it a pose
 _TEMPLATES = {"grid": "2D grid", "hand": "3D hand", "parts": "Six local parts"}
 _MOST_RENDERED = 30_000  # half a gigabyte; a longer run sees each again
 
 
-def _errors(photo: Photo) -> Steps[tuple[float, ...]]:
+def _errors(backend: Backend, photo: Photo) -> tuple[float, ...]:
     """MPJPE, aligned error, Chamfer and Earth Mover's. As in the paper, the truth gives the hand's place and scale."""
-    (hand,) = photo.hands
-    seen = yield from look_at(photo.pixels, _METHOD, hand.joints, hand.is_right)
-    points, _ = yield from folded_cloud(seen.buffers, CLOUD_POINTS)
-    joints_m, truth_m = hand.from_picture(seen.pose.joints_m), hand.truth.joints_m
-    clouds = cloud_distances(hand.from_picture(seen.pose.cube.to_camera(points)), hand.cloud(CLOUD_POINTS)[0])
+    (hand,), view = photo.hands, View.of_picture(photo.pixels)
+    expected_m = from_picture_space(view, hand.joints, _PIPELINE.layout.size(hand.joints))
+    poses = read_hand(batch_of(_PIPELINE, backend, Job(view)), expected_m, hand.is_right)
+    ((points, _),) = folded_clouds(backend, poses.features.tolist(), [CLOUD_POINTS])
+    joints_m, cloud_m = (
+        hand.from_picture(to_picture_space(view, points_m, poses) + (0, 0, hand.joints[:, 2].mean()))
+        for points_m in (poses.joints_m[0], poses.regions.cubes()[0].to_camera(points))
+    )
+    truth_m, clouds = hand.truth.joints_m, cloud_distances(cloud_m, hand.cloud(CLOUD_POINTS)[0])
     return mean_mm(joints_m - joints_m[0], truth_m - truth_m[0]), aligned_mm(joints_m, truth_m), *clouds
 
 
@@ -46,7 +52,7 @@ class _Runs:
     @cached_property
     def _rendered(self) -> list[Sample]:
         """Once for all runs, since it takes longer than a run does."""
-        samples = color_samples(np.random.default_rng(0), Feed(_METHOD, first_looks=False))
+        samples = color_samples(np.random.default_rng(0), Feed(_PIPELINE, first_looks=False))
         return list(islice(samples, min(self._samples, _MOST_RENDERED)))
 
     def _shuffled(self, rng: Generator, feed: Feed) -> Iterator[Sample]:
@@ -61,14 +67,14 @@ class _Runs:
         backend = short_run(
             COLOR,
             stage,
-            lambda: with_imagenet(COLOR, COLOR.untrained("pose", _METHOD, config)),
+            lambda: with_imagenet(COLOR, COLOR.untrained("pose", _PIPELINE, config)),
             {},
             self._samples,
             path,
             stage.batch_size,
             workers=0,
         )
-        means: list[float] = np.mean([run(backend, _errors(photo)) for photo in self._photos], axis=0).tolist()
+        means: list[float] = np.mean([_errors(backend, photo) for photo in self._photos], axis=0).tolist()
         return means
 
 

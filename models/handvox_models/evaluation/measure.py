@@ -5,19 +5,21 @@ from typing import Literal
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.errors import BadOptionError
-from handvox.geometry import best_similarity
+from handvox.estimator import HandEstimator
+from handvox.frames.view import View
 from handvox.hand.layout import Layout
-from handvox.options import Registration
-from handvox.pipeline.locate import Candidate, locate
-from handvox.pipeline.method import Method
-from handvox.pipeline.outputs import place_hand
-from handvox.pipeline.search import Query, Sighting, examine, find_hands
-from handvox.pipeline.shape import estimate_shape
-from handvox.pipeline.steps import Steps
+from handvox.numerics.arrays import Floats
+from handvox.numerics.geometry import best_similarity
+from handvox.options import Options, Registration
+from handvox.pipeline.batch import Batch, Job
+from handvox.pipeline.fit import fit_hands
+from handvox.pipeline.mesh import Surface, estimate_shapes, register_shapes
+from handvox.pipeline.poses import Poses
+from handvox.pipeline.stages import find_hands
 from handvox.voxels.occupancy import hand_occupancy
 from handvox_models.datasets.base import Answer, Example, Truth
+from handvox_models.stages import find_hand_at
 
 Centre = Literal["detector", "box", "truth"]
 _FOUND_M, _BOX_MARGIN_M = 0.08, 0.02
@@ -60,7 +62,7 @@ def shared_joints(model: Layout, data: Layout) -> tuple[list[int], list[int]]:
 
 @dataclass(frozen=True)
 class Examiner:
-    method: Method
+    estimator: HandEstimator
     labels: Layout
     centre: Centre = "detector"
     registration: Registration = "gcn"
@@ -75,63 +77,70 @@ class Examiner:
         )
         return np.array([pixels.min(0) - margin, pixels.max(0) + margin])
 
-    def _sightings(self, example: Example) -> Steps[list[Sighting]]:
+    def _find(self, example: Example) -> tuple[Batch, Poses]:
         """Given the box or the centre, the side is given too, and whatever is there is taken for the hand."""
+        job = Job(View.of_depth(example.depth))
+        batch = self.estimator.batch([job])
         if self.centre == "detector":
-            return (yield from find_hands(example.depth, self.method, Query()))
+            return batch, find_hands(batch)
         if not example.hands and (self.centre == "truth" or example.box is None):
-            return []
+            return batch, batch.no_poses()
+        job.insist, job.side_hint = True, example.hands[0].is_right if example.hands else True  # as challenges show
         if self.centre == "truth":
-            candidates = [Candidate(example.hands[0].joints_m.mean(0), np.inf)]
-        else:
-            candidates = yield from locate(example.depth, self._box(example))
-        if not candidates:
-            return []
-        is_right = example.hands[0].is_right if example.hands else True  # the challenges show right hands
-        seen = yield from examine(example.depth, self.method, candidates[0], is_right, insist=True)
-        return [seen] if seen else []
+            return batch, find_hand_at(batch, example.hands[0].joints_m.mean(0))
+        job.box = self._box(example)
+        return batch, find_hands(batch)
 
-    def measure(self, example: Example, *, labelled: bool = True) -> Steps[Outcome]:
-        sightings, truth = (yield from self._sightings(example)), example.hands[0] if example.hands else None
+    def measure(self, example: Example, *, labelled: bool = True) -> Outcome:
+        (batch, poses), truth = self._find(example), example.hands[0] if example.hands else None
         centres_m = np.array([hand.joints_m.mean(0) for hand in example.hands]).reshape(-1, 3)
-        apart = [np.linalg.norm(seen.pose.centre_m - centres_m, axis=1) for seen in sightings]
+        apart = np.linalg.norm(poses.centre_m[:, None] - centres_m, axis=2)
         figures: dict[str, float] = {}
         if labelled and self.centre == "detector":
             figures["extra_%"] = 100.0 * any(row.min(initial=np.inf) > _FOUND_M for row in apart)
             near = [(row[0], index) for index, row in enumerate(apart) if truth and row[0] < _FOUND_M]
-            sightings = [sightings[min(near)[1]]] if near else []
+            poses = poses[[min(near)[1]] if near else []]
         if truth or not labelled:
-            figures["found_%"] = 100.0 * bool(sightings)
-        if not sightings:
+            figures["found_%"] = 100.0 * bool(len(poses))
+        if not len(poses):
             return Outcome(Answer(example.name), figures)
-        return (yield from self._finish(example, sightings[0], truth, figures))
+        return self._finish(example.name, batch, poses[[0]], truth, figures)
 
-    def _finish(
-        self, example: Example, seen: Sighting, truth: Truth | None, figures: dict[str, float]
-    ) -> Steps[Outcome]:
-        layout, (hand, placed) = self.method.layout, place_hand(self.method, example.depth, seen)
-        shape = (yield from estimate_shape(self.method, seen, hand, self.registration)) if len(layout.faces) else None
-        answer = Answer(example.name, placed.joints_m, shape.vertices_m if shape else None)
+    def _finish(self, name: str, batch: Batch, poses: Poses, truth: Truth | None, figures: dict[str, float]) -> Outcome:
+        layout, hands = batch.config.layout, fit_hands(batch, poses)
+        with_mesh = truth and truth.vertices_m is not None and np.array_equal(layout.faces, self.labels.faces)
+
+        def surface(registration: Registration, occupancy: bool = False) -> Surface:
+            batch.jobs[0].options = Options(
+                mesh=self.estimator.has_mesh, registration=registration, occupancy=occupancy
+            )
+            return register_shapes(batch, poses, estimate_shapes(batch, poses, hands))[0]
+
+        answer = Answer(name, hands.reported_joints_m[0], surface(self.registration).points_m.get("vertices"))
         if truth is None:
             return Outcome(answer, figures)
         ours, theirs = shared_joints(layout, self.labels)
-        joints_m, truth_m = placed.joints_m[ours], truth.joints_m[theirs]
+        joints_m, truth_m, right_side = (
+            hands.reported_joints_m[0, ours],
+            truth.joints_m[theirs],
+            poses.is_right[0] == truth.is_right,
+        )
         if self.centre == "detector":
-            figures["side_%"] = 100.0 * (seen.is_right == truth.is_right)
+            figures["side_%"] = 100.0 * bool(right_side)
         figures |= {
-            "heatmap_joints_mm": mean_mm(seen.pose.joints_m[ours], truth_m),
+            "heatmap_joints_mm": mean_mm(poses.joints_m[0, ours], truth_m),
             "joints_mm": mean_mm(joints_m, truth_m),
             "root_aligned_joints_mm": mean_mm(joints_m - joints_m[0], truth_m - truth_m[0]),
             "aligned_joints_mm": aligned_mm(joints_m, truth_m),
         }
-        if shape and truth.vertices_m is not None and np.array_equal(layout.faces, self.labels.faces):
-            surface = yield from estimate_shape(self.method, seen, hand, "none", occupancy=True)
+        if with_mesh and answer.vertices_m is not None and truth.vertices_m is not None:
+            unregistered = surface("none", occupancy=True)
             figures |= {
-                "surface_vertices_mm": mean_mm(surface.vertices_m, truth.vertices_m),
-                "registered_vertices_mm": mean_mm(shape.vertices_m, truth.vertices_m),
-                "aligned_vertices_mm": aligned_mm(shape.vertices_m, truth.vertices_m),
+                "surface_vertices_mm": mean_mm(unregistered.points_m["vertices"], truth.vertices_m),
+                "registered_vertices_mm": mean_mm(answer.vertices_m, truth.vertices_m),
+                "aligned_vertices_mm": aligned_mm(answer.vertices_m, truth.vertices_m),
             }
-            if seen.is_right == truth.is_right and surface.occupancy_logits is not None:
-                inside = hand_occupancy(seen.pose.cube.from_camera(truth.vertices_m), layout)
-                figures |= voxel_figures(surface.occupancy_logits, inside)
+            if right_side and unregistered.occupancy_logits is not None:
+                inside = hand_occupancy(poses.regions.cubes()[0].from_camera(truth.vertices_m), layout)
+                figures |= voxel_figures(unregistered.occupancy_logits, inside)
         return Outcome(answer, figures, np.linalg.norm(joints_m - truth_m, axis=1) * 1000)

@@ -11,14 +11,12 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
+from handvox.drawing.overlays import overlay
 from handvox.errors import BadOptionError, needs_extra
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
-from handvox.frames.picture import Picture
 from handvox.options import Side
-from handvox.pictures import overlay
-from handvox.pipeline.steps import run
 from handvox.result import Hand
 from handvox_models.datasets.base import Dataset
 from handvox_models.evaluation.scores import THRESHOLDS_MM, Scores
@@ -101,10 +99,10 @@ def _worst_frames(estimator: HandEstimator, scores: Scores) -> Image.Image:
 
 def _tile(estimator: HandEstimator, scores: Scores, index: int) -> Image.Image:
     example = scores.data.read(index)
-    outcome, truth = run(estimator.backend, scores.examiner.measure(example)), example.hands[0]
+    outcome, truth = scores.examiner.measure(example), example.hands[0]
     answer, wrong_side = outcome.answer, outcome.figures.get("side_%") == 0
     if scores.data.pictures:
-        frame: Frame = Picture(example.pixels)
+        frame = Frame(color=example.pixels)
         labelled, pixels, reach = truth.pixels, answer.pixels, np.ptp(truth.pixels, axis=0).max() * 0.8
     else:
         depth, pinhole = example.depth, example.depth.pinhole
@@ -119,9 +117,9 @@ def _tile(estimator: HandEstimator, scores: Scores, index: int) -> Image.Image:
         side: Side = "right" if truth.is_right != wrong_side else "left"
         hands = [Hand(side, 1, answer.joints_m, pixels, np.ones(len(pixels)), vertices=answer.vertices_m)]
         text = f"{outcome.figures['joints_mm']:.0f} mm" + ", wrong side" * wrong_side
-    picture = overlay(frame, None, hands, layout=estimator.method.layout, captions=False)
+    picture = overlay(frame, None, hands, layout=estimator.config.layout, captions=False)
     corner = labelled.mean(0) + 0.5 - reach
-    box = np.r_[corner, corner + 2 * reach] * picture.width / frame.depth.shape[1]
+    box = np.r_[corner, corner + 2 * reach] * picture.width / frame.pixels.shape[1]
     tile = picture.crop(tuple(box)).resize((_TILE, _TILE))
     draw = ImageDraw.Draw(tile)
     for x, y in (labelled + 0.5 - corner) * _TILE / (2 * reach):
@@ -133,7 +131,7 @@ def _tile(estimator: HandEstimator, scores: Scores, index: int) -> Image.Image:
 def check_submittable(estimator: HandEstimator, data: Dataset[Any]) -> None:
     if data.submit is None:
         raise BadOptionError(f"{data.title} frames belong to no challenge; leave out --submission")
-    if estimator.method.layout.joint_names != data.layout.joint_names:
+    if estimator.config.layout.joint_names != data.layout.joint_names:
         raise BadOptionError(
             f"a submission needs {data.title}'s own joints; fine-tune with `handvox train --data` first"
         )

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.errors import BadOptionError
 from handvox.estimator import HandEstimator
+from handvox.numerics.arrays import Floats
 from handvox.options import Options, Registration
-from handvox.pipeline.steps import run
 from handvox_models.datasets.base import Dataset
 from handvox_models.evaluation.measure import Centre, Examiner, Outcome, shared_joints
 from handvox_models.evaluation.pictures import PictureExaminer
@@ -31,7 +30,8 @@ class Scores:
     @property
     def joint_names(self) -> list[str]:
         return [
-            self.data.layout.joint_names[i] for i in shared_joints(self.examiner.method.layout, self.data.layout)[1]
+            self.data.layout.joint_names[i]
+            for i in shared_joints(self.examiner.estimator.config.layout, self.data.layout)[1]
         ]
 
     @property
@@ -78,15 +78,15 @@ def evaluate(
     estimator.check(Options(mesh=estimator.has_mesh, registration=registration))
     if centre == "truth" and not data.labelled:
         raise BadOptionError(f"the {data.split} split has no labels; use --centre box or detector")
-    shared_joints(estimator.method.layout, data.layout)
-    if data.pictures != estimator.takes_pictures:
-        kinds = ("pictures", "color") if data.pictures else ("depth frames", "depth")
-        raise BadOptionError("the data set holds {}; give --model {}".format(*kinds))
-    method, outcomes = estimator.method, {}
-    examiner = PictureExaminer(method, centre) if data.pictures else Examiner(method, data.layout, centre, registration)
+    shared_joints(estimator.config.layout, data.layout)
+    data.check_suits(estimator.config, "give --model {}")
+    outcomes = {}
+    examiner = (
+        PictureExaminer(estimator, centre) if data.pictures else Examiner(estimator, data.layout, centre, registration)
+    )
     count = min(most or data.count, data.count)
     for step in watch(range(count)):
         index = step * data.count // count
-        outcome = run(estimator.backend, examiner.measure(data.read(index), labelled=data.labelled))
+        outcome = examiner.measure(data.read(index), labelled=data.labelled)
         outcomes[index] = outcome if keep_meshes else replace(outcome, answer=replace(outcome.answer, vertices_m=None))
     return Scores(data, examiner, outcomes)

@@ -29,17 +29,17 @@ def short_run(
     """The stage that `path` is named for, trained on so many aligned right hands. A run that is there is resumed."""
     torch.manual_seed(0)
     state = Checkpoint.load(path) if path.exists() else start()
-    method, resources = model.method_of(state), choose_resources("auto", workers, None)
+    pipeline, resources = state.pipeline_config, choose_resources("auto", workers, None)
     if state.samples < samples:
         tell(f"Training {path.parent.name}")
         stage = model.bound(
             replace(stage, batch_size=batch_size, gpu_batch_factor=1),
-            Feed(method, first_looks=False, scenes=random_scene),
+            Feed(pipeline, first_looks=False, scenes=random_scene),
             earlier,
             resources.device,
         )
         train_stage(stage, state, path, lambda at: at.samples / samples, resources, 0, lambda *_: None)
-    return TorchBackend(model.graphs(method, [path.stem]), model.networks({path.stem: Checkpoint.load(path)}))
+    return TorchBackend(model.graphs(pipeline, [path.stem]), model.networks({path.stem: Checkpoint.load(path)}))
 
 
 def markdown(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from handvox.color.crop import square
 from handvox.estimator import HandEstimator
 from handvox.hand.layout import own_layout
+from handvox.modalities.color_crop import square
 from handvox_models.datasets.base import Dataset, Example, Truth
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.evaluation.scores import evaluate
@@ -73,6 +73,6 @@ def held_out_photos(count: int, seed: int = 0) -> Dataset[Photo]:
 
 def score(estimator: HandEstimator, count: int) -> dict[str, float]:
     """For a manifest: hands in the air, with no hint given. A model with another skeleton has none."""
-    if not count or not estimator.method.layout.has_own_joints:
+    if not count or not estimator.config.layout.has_own_joints:
         return {"frames": 0}
-    return evaluate(estimator, held_out_photos(count) if estimator.takes_pictures else held_out(count)).summary()
+    return evaluate(estimator, held_out_photos(count) if estimator.bundle.takes_pictures else held_out(count)).summary()

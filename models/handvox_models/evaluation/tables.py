@@ -12,18 +12,19 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from handvox.arrays import Floats
-from handvox.backends.base import Buffers, Run
+from handvox.backends.base import Buffers
 from handvox.errors import BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.pinhole import DepthImage
-from handvox.options import Registration
-from handvox.pipeline.method import Method
-from handvox.pipeline.outputs import place_hand
-from handvox.pipeline.search import Sighting, look_at
-from handvox.pipeline.shape import register, shape_inputs
-from handvox.pipeline.steps import run
-from handvox.plugins import load_torch_part
+from handvox.frames.view import View
+from handvox.numerics.arrays import Floats
+from handvox.options import Options, Registration
+from handvox.pipeline.batch import Job
+from handvox.pipeline.config import PipelineConfig
+from handvox.pipeline.fit import fit_hands
+from handvox.pipeline.mesh import Shape, estimate_shapes, register
+from handvox.system.plugins import load_torch_part
+from handvox.voxels.cube import Cube
 from handvox.voxels.kinds import VOXELIZERS, VoxelKind
 from handvox.voxels.occupancy import hand_occupancy
 from handvox_models.datasets.base import Truth
@@ -32,6 +33,7 @@ from handvox_models.evaluation.short_runs import markdown, short_run
 from handvox_models.evaluation.synthetic import held_out
 from handvox_models.networks.mesh import MeshNets
 from handvox_models.networks.torch_backend import TorchBackend
+from handvox_models.stages import batch_of, read_hand
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.losses import Batch, Figures, mesh_loss
 from handvox_models.training.models import DEPTH
@@ -56,33 +58,32 @@ class _Case:
 
     depth: DepthImage
     truth: Truth
-    seen: Sighting
-    shaped: Buffers
+    cube: Cube
+    features: Buffers
+    shaped: Shape
 
     def error_mm(self, vertices: Floats) -> float:
         assert self.truth.vertices_m is not None
-        return mean_mm(self.seen.pose.cube.to_camera(vertices), self.truth.vertices_m)
+        return mean_mm(self.cube.to_camera(vertices), self.truth.vertices_m)
 
 
 class _Study:
     def __init__(self, estimator: HandEstimator, samples: int, frames: int, folder: Path) -> None:
         self._estimator, self._samples, self._folder = estimator, samples, folder
         self._shipped: dict[str, Checkpoint] = load_torch_part("read_bundle")(estimator.bundle)
-        self._direct = replace(estimator.method, fit=False)
+        self._direct = estimator.config.changed(fit={"enabled": False})
         self._cases = [self._case(example.depth, example.hands[0]) for example in held_out(frames).spaced()]
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
     def _case(self, depth: DepthImage, truth: Truth) -> _Case:
-        backend, method = self._estimator.backend, self._estimator.method
-        seen = run(backend, look_at(depth, method, truth.joints_m, truth.is_right))
-        buffers = shape_inputs(method, seen, place_hand(method, depth, seen)[0])
-        for graph in ("shape", "occupancy"):
-            buffers |= backend.run([Run([graph], buffers, fetch=["surface", "occupancy"])])[0]
-        return _Case(depth, truth, seen, buffers)
+        batch = self._estimator.batch([Job(View.of_depth(depth), Options(occupancy=True))])
+        poses = read_hand(batch, truth.joints_m, truth.is_right)
+        shaped = estimate_shapes(batch, poses, fit_hands(batch, poses))[0]
+        return _Case(depth, truth, poses.regions.cubes()[0], poses.features[0], shaped)
 
-    def _trained(self, title: str, name: str, method: Method, **config: Any) -> TorchBackend:
+    def _trained(self, title: str, name: str, pipeline: PipelineConfig, **config: Any) -> TorchBackend:
         stage, path = DEPTH.stages[name], self._folder / f"{title}-{self._samples}" / f"{name}.pt"
-        start = partial(DEPTH.untrained, name, method, stage.config | config)
+        start = partial(DEPTH.untrained, name, pipeline, stage.config | config)
         return short_run(DEPTH, stage, start, self._shipped, self._samples, path)
 
     def _timed(self, name: str, work: Callable[[], _T]) -> _T:
@@ -92,7 +93,7 @@ class _Study:
 
     def _regressed(self, inputs: str) -> tuple[TorchBackend, Iterator[Buffers]]:
         backend = self._trained(f"shape-from-{inputs}", "mesh", self._direct, inputs=inputs)
-        return backend, (backend.run([Run(["shape"], case.seen.buffers)])[0] for case in self._cases)
+        return backend, (backend.run(["shape"], [case.features])[0] for case in self._cases)
 
     def shape_inputs(self) -> str:
         rows = []
@@ -100,8 +101,8 @@ class _Study:
             (backend, outputs), entropies, errors_mm = self._regressed(inputs), [], []
             for case, shaped in zip(self._cases, outputs, strict=True):
                 assert case.truth.vertices_m is not None
-                inside = hand_occupancy(case.seen.pose.cube.from_camera(case.truth.vertices_m), self._direct.layout)
-                logits = backend.run([Run(["occupancy"], shaped)])[0]["occupancy"]
+                inside = hand_occupancy(case.cube.from_camera(case.truth.vertices_m), self._direct.layout)
+                logits = backend.run(["occupancy"], [shaped])[0]["occupancy"]
                 entropies.append(voxel_figures(logits, inside)["voxel_entropy"])
                 errors_mm.append(case.error_mm(shaped["surface"]))
             rows.append([title, f"{np.mean(entropies):.4f}", f"{np.mean(errors_mm):.2f}"])
@@ -132,9 +133,9 @@ class _Study:
             for case, direct in zip(self._cases, regressed, strict=True):
                 start = {**case.shaped, "surface": direct["surface"]}
                 if name == "gcn":  # it also reads features that are trained with it
-                    start |= {"context": own.run([Run(["shape"], case.shaped)])[0]["context"]}
-                moved = run(own if name == "gcn" else backend, register(layout, start, name))
-                served = self._timed(name, partial(run, backend, register(layout, case.shaped, name)))
+                    start |= {"context": own.run(["shape"], [case.shaped])[0]["context"]}
+                moved = register(own if name == "gcn" else backend, layout, [start], name)[0]
+                served = self._timed(name, partial(register, backend, layout, [case.shaped], name))[0]
                 errors_mm.append((case.error_mm(moved), case.error_mm(served)))
             means[name] = tuple(np.mean(errors_mm, 0))
         rows = [
@@ -153,12 +154,13 @@ class _Study:
     def input_kinds(self) -> str:
         rows = []
         for kind, title in _KINDS.items():
-            method = replace(self._direct, voxels=kind)
-            backend, errors_mm = self._trained(f"pose-from-{kind}", "pose", method), []
+            pipeline = self._direct.changed(pose={"voxels": kind})
+            backend, errors_mm = self._trained(f"pose-from-{kind}", "pose", pipeline), []
             for case in self._cases:
-                seen = run(backend, look_at(case.depth, method, case.truth.joints_m, case.truth.is_right))
-                errors_mm.append(mean_mm(seen.pose.joints_m, case.truth.joints_m))
-                self._timed(title, partial(VOXELIZERS[kind], case.depth, seen.pose.cube))
+                batch = batch_of(pipeline, backend, Job(View.of_depth(case.depth)))
+                poses = read_hand(batch, case.truth.joints_m, case.truth.is_right)
+                errors_mm.append(mean_mm(poses.joints_m[0], case.truth.joints_m))
+                self._timed(title, partial(VOXELIZERS[kind], case.depth, poses.regions.cubes()[0]))
             rows.append([title, f"{np.mean(errors_mm):.2f}"])
         return markdown("Table 5: inputs of the pose network", ["Input", "Joint error, mm"], rows)
 
@@ -166,9 +168,7 @@ class _Study:
         for case in self._cases:
             inputs = {**case.shaped, "aligned": np.ones((), np.float32)}
             for graph in ("pose", "shape", "occupancy"):
-                self._timed(
-                    f"{graph} network", partial(self._estimator.backend.run, [Run([graph], inputs, fetch=_FETCHED)])
-                )
+                self._timed(f"{graph} network", partial(self._estimator.backend.run, [graph], [inputs], _FETCHED))
         order = [*_KINDS.values(), "pose network", "shape network", "occupancy network", *_REGISTRATIONS[1:]]
         rows = ([name, f"{median(self._seconds[name]) * 1000:.2f}"] for name in order)
         return markdown("Table 6: times", ["Step", "Median, ms"], rows)
@@ -181,7 +181,7 @@ def _reduction(mm: float, before_mm: float) -> list[str]:
 def paper_tables(estimator: HandEstimator, samples: int, frames: int, folder: Path) -> str:
     """As Markdown. The runs are kept in the folder."""
     manifest: Mapping[str, Any] = estimator.bundle.manifest
-    if manifest["kind"] != "depth" or not estimator.method.fit or "dispvox" not in manifest["graphs"]:
+    if manifest["kind"] != "depth" or not estimator.config.fit.enabled or "dispvox" not in manifest["graphs"]:
         raise BadOptionError("--tables needs a depth model with handvox's own mesh and a DispVoxNet")
     study = _Study(estimator, samples, frames, folder)
     return "\n".join([study.shape_inputs(), study.registrations(), study.input_kinds(), study.times()])

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from handvox.arrays import Floats
-from handvox.cores import usable_cores
 from handvox.errors import BadDataError
-from handvox.geometry import farthest_first
+from handvox.numerics.arrays import Floats
+from handvox.numerics.geometry import farthest_first
+from handvox.system.cores import usable_cores
 
 _NEIGHBOURS, _MOST_DEVIATIONS = 16, 2.0
 _PATCH_M, _MOST_IN_A_PATCH = 0.007, 48

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from handvox.arrays import Array, Floats
 from handvox.frames.view import View
 from handvox.hand.cloud import even_samples
 from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Array, Floats
 from handvox.pipeline.fit import fit_to_joints
 from handvox_models.datasets.pictures import transferred_parts
 from handvox_models.fusion.clouds import cleaned
-from handvox_models.fusion.readings import Reader, Reading, Shot
+from handvox_models.fusion.readings import Reader, Shot, ViewEstimate
 
 _ROUNDS, _SAME_HAND_M, _OUTLIER_M = 2, 0.06, 0.02
 _NEAR_SKIN_M, _REACH_M, _SKIN_POINTS = 0.014, 0.16, 4096
@@ -35,8 +35,8 @@ class Fused:
         return float(apart_m.sum() / max(apart_m.size - len(apart_m), 1) * 1000)
 
 
-def _best_supported(readings: Sequence[Reading]) -> Reading:
-    def support(own: Reading) -> float:
+def _best_supported(readings: Sequence[ViewEstimate]) -> ViewEstimate:
+    def support(own: ViewEstimate) -> float:
         alike = [other for other in readings if other.is_right == own.is_right]
         return sum(
             o.weights.mean() for o in alike if np.linalg.norm(o.joints_m - own.joints_m, axis=1).mean() < _SAME_HAND_M
@@ -47,7 +47,7 @@ def _best_supported(readings: Sequence[Reading]) -> Reading:
 
 def _hand_points(view: View, hand: PosedHand) -> Floats:
     """The readings that lie near the hand's skin, and away from the picture's depth edges."""
-    pinhole, centre_m = view.depth.pinhole, view.from_space(hand.joints_m.mean(0))
+    pinhole, centre_m = view.pinhole, view.from_space(hand.joints_m.mean(0))
     reach = _REACH_M * pinhole.fx / max(centre_m[2], 0.1)
     columns, rows = (
         np.arange(int(at - reach), int(at + reach), max(int(reach / 120), 1)) for at in pinhole.project(centre_m)
@@ -55,7 +55,7 @@ def _hand_points(view: View, hand: PosedHand) -> Floats:
     z_m = view.depth.sample_m(rows, columns)
     steady = (z_m > 0) & (np.hypot(*np.gradient(z_m)) < _EDGE_M / 2)
     down, across = np.nonzero(steady)
-    points_m = pinhole.unproject(columns[across], rows[down], z_m[steady]) @ view.to_space.T + view.origin_m
+    points_m = view.to_space(pinhole.unproject(columns[across], rows[down], z_m[steady]))
     skin = KDTree(even_samples(own_layout(), _SKIN_POINTS).on(hand.vertices_m()))
     near: Floats = points_m[skin.query(points_m, distance_upper_bound=_NEAR_SKIN_M)[0] < _NEAR_SKIN_M]
     return near
@@ -63,13 +63,13 @@ def _hand_points(view: View, hand: PosedHand) -> Floats:
 
 def fuse(reader: Reader, shots: Sequence[Shot], count: int) -> Fused | None:
     """The hand that the views agree on best. Each then reads it where the others put it, and they are averaged."""
-    found = [reading for shot in shots for reading in reader.search(shot.view)]
+    found = reader.search(shots)
     if not found:
         return None
     best = _best_supported(found)
     joints_m = best.joints_m
     for _ in range(_ROUNDS):
-        readings = [reader.read(shot, joints_m, best.is_right) for shot in shots]
+        readings = reader.read(shots, joints_m, best.is_right)
         each_m = np.array([reading.joints_m for reading in readings])
         weights = np.array([reading.weights for reading in readings])[..., None]
         weights = weights / (1 + np.square((each_m - joints_m) / _OUTLIER_M).sum(-1, keepdims=True))

@@ -14,8 +14,8 @@ from handvox.cli.console import tell
 from handvox.cli.saving import save_cloud
 from handvox.errors import BadDataError, BadOptionError
 from handvox.estimator import HandEstimator
+from handvox.frames.sources import read_frames
 from handvox.frames.view import View
-from handvox.sources import read_frames
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import reading
 from handvox_models.datasets.folder import LABELS
@@ -46,7 +46,7 @@ def _shot(path: Path) -> _Shot:
     with reading(path):
         (frame,) = read_frames(path)
         view = View.of(frame, None)
-        if not view.in_world:
+        if view.space != "world":
             raise BadDataError("its camera.json has no camera_to_world, which fusing needs")
     stem = "color_" + path.stem.removeprefix("depth_")
     picture = next(
@@ -58,7 +58,7 @@ def _shot(path: Path) -> _Shot:
         None,
     )
     pixels = read_picture(picture) if picture else None
-    if pixels is not None and pixels.shape[:2] != frame.depth.shape:
+    if pixels is not None and pixels.shape[:2] != frame.pixels.shape:
         raise BadDataError(f"{picture} and {path.name} differ in size; align the depth to the colour picture")
     return _Shot(view, pixels, picture)
 
@@ -87,7 +87,7 @@ def _labels(shots: list[_Shot], fused: Fused, out: Path) -> Iterator[dict[str, A
 
 
 def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int) -> None:
-    if not estimator.method.layout.has_own_joints or estimator.takes_pictures:
+    if not estimator.config.layout.has_own_joints or estimator.bundle.takes_pictures:
         raise BadOptionError("fusing needs a depth model with handvox's own joints")
     instants = _instants(root)
     if out.exists() and not (out / _MARKER).is_file() and (out.is_file() or any(out.iterdir())):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from handvox.pipeline.method import Method
-from handvox.pipeline.shrink import HEIGHT, WIDTH
+from handvox.modalities.depth_views import HEIGHT, WIDTH
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.layers import Relief, Up, conv, down
 
 _VOTE_UNIT_M = 0.05
@@ -13,7 +13,7 @@ _VOTE_UNIT_M = 0.05
 class Detector(nn.Module):
     """Sees shape and true size, and not distance, so it carries over to any lens."""
 
-    def __init__(self, _: Method, widths: list[int]) -> None:
+    def __init__(self, _: PipelineConfig, widths: list[int]) -> None:
         super().__init__()
         stem, fine, middle, coarse, widest = widths
         self.fine = nn.Sequential(conv(6, stem, stride=2), conv(stem, fine, stride=2))

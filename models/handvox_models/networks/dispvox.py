@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.paper.v2v_pose_net import basic, up
 
 _MOVE_UNIT = 0.03
@@ -17,9 +17,9 @@ def _shrink(inputs: int, outputs: int, factor: int) -> nn.Sequential:
 class DispVoxNet(nn.Module):
     """The field of displacements is the sum of one at 16 cells and one at 32, which vertices read trilinearly."""
 
-    def __init__(self, method: Method, widths: list[int]) -> None:
+    def __init__(self, pipeline: PipelineConfig, widths: list[int]) -> None:
         super().__init__()
-        self.layout, (fine, middle, coarse) = method.layout, widths
+        self.layout, (fine, middle, coarse) = pipeline.layout, widths
         self.fine = nn.Sequential(_shrink(2, 2 * fine, 4), basic(2 * fine, fine, 1), basic(fine, fine, 3))
         self.middle = nn.Sequential(_shrink(fine, middle, 2), basic(middle, middle, 3))
         self.coarse = nn.Sequential(_shrink(middle, coarse, 2), basic(coarse, coarse, 3), up(coarse, middle))

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from handvox.color.cloud import POINTS_A_RUN
-from handvox.pipeline.method import Method
-from handvox.pipeline.pose import POSE_OUTPUTS
-from handvox.pipeline.shrink import HEIGHT, WIDTH
-from handvox.pipeline.verify import CROP_PX
+from handvox.modalities.color_cloud import POINTS_A_RUN
+from handvox.modalities.depth_views import CROP_PX, HEIGHT, WIDTH
+from handvox.pipeline.config import PipelineConfig
+from handvox.pipeline.poses import POSE_OUTPUTS
 from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID
@@ -53,45 +52,48 @@ class Graph:
 DETECTOR_GRAPHS = {"detector": Graph("detector", {"depth_m": (HEIGHT, WIDTH), "focal": ()}, ("votes",))}
 
 
-def pose_graph(method: Method, outputs: tuple[str, ...] = POSE_OUTPUTS) -> Graph:
-    inputs = {"voxels": VOXEL_SHAPES[method.voxels], "aligned": ()}
+def pose_graph(pipeline: PipelineConfig, outputs: tuple[str, ...] = POSE_OUTPUTS) -> Graph:
+    inputs = {"voxels": VOXEL_SHAPES[pipeline.pose.voxels], "aligned": ()}
     return Graph("pose", inputs, outputs, lambda net, *x: tuple(net(*x)[: len(outputs)]))
 
 
-def _dispvox_graph(method: Method) -> Graph:
-    inputs = {"surface": method.layout.vertices_m.shape, "surface_grid": _OCCUPANCY, "occupancy": _OCCUPANCY}
+def _dispvox_graph(pipeline: PipelineConfig) -> Graph:
+    inputs = {"surface": pipeline.layout.vertices_m.shape, "surface_grid": _OCCUPANCY, "occupancy": _OCCUPANCY}
     return Graph("dispvox", inputs, ("moves",))
 
 
-def depth_graphs(method: Method) -> dict[str, Graph]:
-    mesh = method.layout.vertices_m.shape
-    posed = {"voxels": VOXEL_SHAPES[method.voxels], "joints": method.layout.joints_m.shape}
+def depth_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
+    mesh = pipeline.layout.vertices_m.shape
+    posed = {"voxels": VOXEL_SHAPES[pipeline.pose.voxels], "joints": pipeline.layout.joints_m.shape}
     shaped = {
         "surface": mesh,
         "spans": (3 * SPANS, SHAPE_GRID, SHAPE_GRID),
         "context": (CONTEXT_CHANNELS, SHAPE_GRID // 2, SHAPE_GRID // 2),
         "front_z": (1, GRID, GRID),
     }
-    posed |= {"posed": mesh} if method.fit else {}
+    posed |= {"posed": mesh} if pipeline.fit.enabled else {}
     return DETECTOR_GRAPHS | {
         "verifier": Graph("verifier", {"crop_m": (CROP_PX, CROP_PX), "centre_z_m": ()}, ("verdict",)),
-        "pose": pose_graph(method),
+        "pose": pose_graph(pipeline),
         "shape": Graph("mesh", posed, tuple(shaped), lambda nets, *x: tuple(nets.shape(*x))),
         "occupancy": Graph("mesh", {"spans": shaped["spans"]}, ("occupancy",), _occupancy),
         "register": Graph("mesh", shaped, ("vertices",), _register),
-        "dispvox": _dispvox_graph(method),
+        "dispvox": _dispvox_graph(pipeline),
     }
 
 
-def paper_graphs(method: Method) -> dict[str, Graph]:
-    posed = {"voxels": VOXEL_SHAPES[method.voxels], "heatmaps": (len(method.layout.joints_m), *(GRID // 2,) * 3)}
-    shaped = {"surface": method.layout.vertices_m.shape, "occupancy": _OCCUPANCY}
+def paper_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
+    posed = {
+        "voxels": VOXEL_SHAPES[pipeline.pose.voxels],
+        "heatmaps": (len(pipeline.layout.joints_m), *(GRID // 2,) * 3),
+    }
+    shaped = {"surface": pipeline.layout.vertices_m.shape, "occupancy": _OCCUPANCY}
     return DETECTOR_GRAPHS | {
-        "pose": pose_graph(method, (*POSE_OUTPUTS, "heatmaps")),
+        "pose": pose_graph(pipeline, (*POSE_OUTPUTS, "heatmaps")),
         "surface": Graph("surface", posed, ("surface",)),
         "occupancy": Graph("occupancy", posed, ("occupancy",)),
         "register": Graph("register", shaped, ("vertices",), lambda net, *x: (net(*x)[-1],)),
-        "dispvox": _dispvox_graph(method),
+        "dispvox": _dispvox_graph(pipeline),
     }
 
 
@@ -100,9 +102,9 @@ def _color_pose(network: ColorNet, picture: Tensor, aligned: Tensor) -> tuple[Te
     return (*pose[: len(POSE_OUTPUTS)], code)
 
 
-def color_graphs(method: Method) -> dict[str, Graph]:
-    side = method.crop_px or 0
-    folded = {"code": (CODE,), "joints": method.layout.joints_m.shape, "template": (POINTS_A_RUN, 3)}
+def color_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
+    side = pipeline.pose.crop_px
+    folded = {"code": (CODE,), "joints": pipeline.layout.joints_m.shape, "template": (POINTS_A_RUN, 3)}
     return {
         "pose": Graph("pose", {"picture": (3, side, side), "aligned": ()}, (*POSE_OUTPUTS, "code"), _color_pose),
         "cloud": Graph("pose", folded, ("cloud",), lambda net, *x: (net.cloud_decoder(*x),)),

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.networks.registration import Registration
 from handvox_models.networks.shape import ShapeNet
@@ -12,10 +12,14 @@ from handvox_models.networks.shape import ShapeNet
 
 class MeshNets(nn.Module):
     def __init__(
-        self, method: Method, shape: dict[str, Any], registration: dict[str, Any], inputs: ShapeInputs = "both"
+        self,
+        pipeline: PipelineConfig,
+        shape: dict[str, Any],
+        registration: dict[str, Any],
+        inputs: ShapeInputs = "both",
     ) -> None:
         super().__init__()
         self.shape, self.registration = (
-            ShapeNet(method, **shape, inputs=inputs),
-            Registration(method.layout, **registration),
+            ShapeNet(pipeline, **shape, inputs=inputs),
+            Registration(pipeline.layout, **registration),
         )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from handvox.hand.skeleton import FREE_ANGLES
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.tsdf import GRID
 from handvox_models.networks.columns import COLUMN_FEATURES, ColumnFeatures
@@ -64,16 +64,16 @@ class PoseNet(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, method: Method, widths: list[int], blocks: list[int], summary: int) -> None:
+    def __init__(self, pipeline: PipelineConfig, widths: list[int], blocks: list[int], summary: int) -> None:
         super().__init__()
         stem, fine, middle, coarse = widths
-        joint_count = len(method.layout.joint_names)
-        if method.voxels == "columns":
+        joint_count = len(pipeline.layout.joint_names)
+        if pipeline.pose.voxels == "columns":
             self.features: nn.Module = ColumnFeatures()
             self.stem = conv(COLUMN_FEATURES + 1, stem, 4, 2)
         else:  # a whole volume, with z as channels
             self.features = nn.Flatten(1, -3)
-            self.stem = conv(math.prod(VOXEL_SHAPES[method.voxels][:-2]) + 1, stem, 2, 2)
+            self.stem = conv(math.prod(VOXEL_SHAPES[pipeline.pose.voxels][:-2]) + 1, stem, 2, 2)
         self.fine, self.middle = down(stem, fine, blocks[0]), down(fine, middle, blocks[1])
         self.coarse = down(middle, coarse, blocks[2])
         flat = _SUMMARY_CHANNELS * _SUMMARY_CELLS**2

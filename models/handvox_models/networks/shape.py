@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from handvox.hand.skeleton import BONE_COUNT
 from handvox.hand.template import template
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID
 from handvox_models.networks.columns import COLUMN_FEATURES, ColumnFeatures
@@ -50,13 +50,13 @@ class ShapeNet(nn.Module):
     nearest: Tensor
     weights: Tensor
 
-    def __init__(self, method: Method, widths: list[int], inputs: ShapeInputs = "both") -> None:
+    def __init__(self, pipeline: PipelineConfig, widths: list[int], inputs: ShapeInputs = "both") -> None:
         super().__init__()
         fine, middle, coarse = widths
         self.inputs = inputs
-        moved = BONE_COUNT if method.fit else len(method.layout.vertices_m)
+        moved = BONE_COUNT if pipeline.fit.enabled else len(pipeline.layout.vertices_m)
         self.features, self.stem = ColumnFeatures(), conv(COLUMN_FEATURES, fine // 2, 4, 2)
-        self.join = conv(fine // 2 + 2 * len(method.layout.joint_names), fine, 1)
+        self.join = conv(fine // 2 + 2 * len(pipeline.layout.joint_names), fine, 1)
         self.middle, self.coarse = down(fine, middle, 0), down(middle, coarse, 1)
         self.up_middle = Up(coarse, middle, conv(middle, middle))
         self.up_fine = Up(middle, fine, conv(fine, fine))

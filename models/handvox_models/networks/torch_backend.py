@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from handvox.backends.base import Buffers, Run
+from handvox.backends.base import Buffers
 from handvox.backends.cpu import CpuBackend
 from handvox_models.networks.graphs import Graph
 
@@ -21,9 +21,9 @@ class TorchBackend:
         """`networks` are by stage, and on `device`."""
         self._graphs, self.networks, self.device = graphs, networks, device
 
-    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+    def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
         outputs: dict[str, Any] = {}
-        for graph in (self._graphs[name] for name in calls[0].graphs):
-            batch = {name: np.stack([call.inputs[name] for call in calls]) for name in graph.inputs}
+        for graph in (self._graphs[name] for name in graphs):
+            batch = {name: np.stack([sample[name] for sample in samples]) for name in graph.inputs}
             outputs |= graph.run(self.networks[graph.stage], batch)
-        return [{name: rows[index] for name, rows in outputs.items()} for index in range(len(calls))]
+        return [{name: rows[index] for name, rows in outputs.items()} for index in range(len(samples))]

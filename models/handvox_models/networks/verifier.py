@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from handvox.pipeline.method import Method
-from handvox.pipeline.verify import CROP_M, CROP_PX
+from handvox.modalities.depth_views import CROP_M, CROP_PX
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.layers import Relief, cell_centres, conv, down
 
 _FLAT_CHANNELS, _FLAT_CELLS, _HAND_M = 32, 6, 0.08
@@ -13,7 +13,7 @@ _FLAT_CHANNELS, _FLAT_CELLS, _HAND_M = 32, 6, 0.08
 class Verifier(nn.Module):
     middle: Tensor
 
-    def __init__(self, _: Method, widths: list[int], summary: int) -> None:
+    def __init__(self, _: PipelineConfig, widths: list[int], summary: int) -> None:
         super().__init__()
         stem, fine, middle, coarse = widths
         self.body = nn.Sequential(

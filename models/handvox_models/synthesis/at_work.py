@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FOREARM
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis import props
 from handvox_models.synthesis.grips import Grip, random_grip
 from handvox_models.synthesis.meshes import DARK, Mesh

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats
 from handvox.errors import BadDataError
 from handvox.frames.pinhole import DepthImage, Pinhole
+from handvox.frames.sources import read_frames
 from handvox.frames.view import View
-from handvox.sources import read_frames
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import reading
 
 _MOST_FRAMES = 400  # of each folder

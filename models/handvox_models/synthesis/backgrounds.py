@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter
 
-from handvox.arrays import Array
+from handvox.numerics.arrays import Array
 
 SIDE = 192
 _PANORAMAS = 18

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Array, Floats
 from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Array, Floats
 from handvox_models.synthesis.meshes import ARM, FIRST_HAND, SCENERY
 from handvox_models.synthesis.raster import rasterize
 from handvox_models.synthesis.scenes import Scene

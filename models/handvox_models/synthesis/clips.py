@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from handvox.arrays import Floats, axes_from
 from handvox.frames.pinhole import Pinhole
 from handvox.hand.skeleton import BONE_COUNT
+from handvox.numerics.arrays import Floats
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis import props
 from handvox_models.synthesis.meshes import BALL
 from handvox_models.synthesis.people import MIRROR_X, Person

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis import props
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh, tube
 from handvox_models.synthesis.poses import Gesture, grasp_angles, random_angles, resting_angles

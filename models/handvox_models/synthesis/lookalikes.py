@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis import props
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, DARK, SCENERY, Mesh, tube
 from handvox_models.synthesis.people import random_person

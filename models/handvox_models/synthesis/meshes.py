@@ -6,7 +6,8 @@ from importlib.resources import files
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, axes_from, determinant
+from handvox.numerics.arrays import Floats, Integers, determinant
+from handvox.numerics.geometry import axes_from
 
 SCENERY, ARM, FIRST_HAND = 0, 1, 2  # what a pixel shows; hand i is FIRST_HAND + i
 DARK = 255  # scenery that returns next to no light, such as black hair

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import FOREARM
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis.meshes import ARM, BALL, DARK, FIRST_HAND, SCENERY, Mesh, bodies, body, tube
 from handvox_models.synthesis.poses import random_angles, random_build, random_flesh
 

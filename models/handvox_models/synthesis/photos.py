@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageFilter
 
-from handvox.arrays import Array, Floats
-from handvox.color.crop import cropped, square
+from handvox.modalities.color_crop import cropped, square
+from handvox.numerics.arrays import Array, Floats
 from handvox.voxels.cube import Cube
 from handvox_models.synthesis.backgrounds import SIDE as BACKGROUND_SIDE
 from handvox_models.synthesis.capture import LEAST_SEEN_M2

@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, kernel, unit
 from handvox.hand.model import PosedHand
 from handvox.hand.skeleton import (
     BONE_COUNT,
@@ -20,6 +19,7 @@ from handvox.hand.skeleton import (
     THUMB_BONES,
 )
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, kernel, unit
 
 # Flexion of a finger's three joints, in degrees.
 _FINGERS = {

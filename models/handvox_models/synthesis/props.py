@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh, lathe, tube
 
 _LATITUDES = np.linspace(-1.45, 1.45, 16)

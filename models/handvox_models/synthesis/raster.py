@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, Integers, kernel
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Array, Floats, Integers, kernel
 from handvox_models.synthesis.meshes import Mesh
 
 _NEAR_M = 0.04

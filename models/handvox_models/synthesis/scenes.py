@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats, axes_from, unit
 from handvox.frames.pinhole import Pinhole
 from handvox.hand.model import PosedHand
+from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.geometry import axes_from
 from handvox_models.synthesis import props
 from handvox_models.synthesis.backdrops import Backdrop
 from handvox_models.synthesis.meshes import BALL, BOX, CYLINDER, Mesh

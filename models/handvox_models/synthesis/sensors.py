@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
-from handvox.arrays import Array, Floats, kernel
+from handvox.numerics.arrays import Array, Floats, kernel
 from handvox_models.synthesis.meshes import DARK, SCENERY
 
 _TABLE = 512

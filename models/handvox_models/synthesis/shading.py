@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Array, Floats, Integers, axes_from, kernel, unit
 from handvox.frames.pinhole import Pinhole
 from handvox.hand.model import PosedHand
 from handvox.hand.template import template, vertex_normals
+from handvox.numerics.arrays import Array, Floats, Integers, kernel, unit
+from handvox.numerics.geometry import axes_from
 from handvox.voxels.cube import Cube
 from handvox_models.synthesis.backgrounds import random_colour
 from handvox_models.synthesis.clips import seen_from

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats
 from handvox.hand.layout import own_layout
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats
 
 _PALE, _DARK = np.array([0.82, 0.55, 0.44]), np.array([0.09, 0.04, 0.022])  # linear reflectance
 _FLUSHED = np.array([0.92, 0.66, 0.68])

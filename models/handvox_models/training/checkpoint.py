@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from handvox.bundles.migrations import FORMAT, migrated
 from handvox.errors import BadBundleError
-
-FORMAT = 3  # 2 adds `method` to 1, and 3 adds the verifier to the method
-_FORMAT_1_DEPTH = {"agreement": [0.47, 0.37, 0.35, 2.7], "probing_steps": 2, "angle_error": 0.18, "build_error": 0.3}
+from handvox.pipeline.config import PipelineConfig
 
 
 @dataclass
@@ -21,12 +20,16 @@ class Checkpoint:
     weights: dict[str, Tensor]
     history: list[dict[str, Any]] = field(default_factory=list)  # the runs that this one started from
     model: str = "depth"
-    method: dict[str, Any] = field(default_factory=dict)  # as `Method.stored` gives it; empty for the model's own
+    pipeline: dict[str, Any] = field(default_factory=dict)  # as `PipelineConfig.stored` gives it
     optimizer: dict[str, Any] | None = None
     device: str = "cpu"
     seconds: float = 0.0
     steps: int = 0
     samples: int = 0
+
+    @property
+    def pipeline_config(self) -> PipelineConfig:
+        return PipelineConfig.of(self.pipeline)
 
     @property
     def runs(self) -> list[dict[str, Any]]:
@@ -51,8 +54,6 @@ class Checkpoint:
             raise BadBundleError(
                 f"{path} is not a handvox checkpoint; move it away to start that stage anew"
             ) from error
-        if (version := stored.pop("format", None)) not in range(1, FORMAT + 1):
+        if stored.get("format") not in range(1, FORMAT + 1):
             raise BadBundleError(f"{path} is in a checkpoint format later than {FORMAT}; upgrade handvox")
-        if version == 1 and stored.get("model", "depth") == "depth":
-            stored["method"] = dict(_FORMAT_1_DEPTH)
-        return cls(**stored)
+        return cls(**{name: value for name, value in migrated(stored).items() if name != "format"})

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Array, Floats
-from handvox.color.crop import around_hand, cropped, square
 from handvox.hand.cloud import PART_NAMES, even_samples, part_counts
 from handvox.hand.layout import own_layout
 from handvox.hand.skeleton import FREE_ANGLES, JOINT_COUNT
-from handvox.pipeline.method import Method
+from handvox.modalities.color_crop import cropped, square
+from handvox.numerics.arrays import Array, Floats
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.cube import DOWN, Cube
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
+from handvox_models.stages import aligned_cube
 from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.photos import empty_render, hand_render, photograph, through_a_camera
 from handvox_models.synthesis.shading import SIDE, VIEW_M
@@ -36,11 +37,11 @@ def _first_square(rng: Generator, joints: Floats, rolled: bool) -> Cube:
     return replace(flat, centre_m=flat.to_camera(np.append(middle, 0)), size_m=size)
 
 
-def _aligned_square(rng: Generator, method: Method, joints: Floats, is_right: bool) -> Cube:
+def _aligned_square(rng: Generator, pipeline: PipelineConfig, joints: Floats, is_right: bool) -> Cube:
     """Placed as wrongly as a first look or the last frame would place it."""
     slack = own_layout().size(joints) * (1 if rng.random() < 0.8 else 2.2)
-    cube = around_hand(method, joints + rng.normal(0, 0.0045 * slack, (JOINT_COUNT, 3)) * (1, 1, 0), is_right)
-    size = method.aligned_m * own_layout().size(joints) * np.exp(rng.normal(0, 0.08))
+    cube = aligned_cube(pipeline, joints + rng.normal(0, 0.0045 * slack, (JOINT_COUNT, 3)) * (1, 1, 0), is_right)
+    size = pipeline.pose.aligned_size_m * own_layout().size(joints) * np.exp(rng.normal(0, 0.08))
     return replace(cube, centre_m=cube.centre_m + rng.normal(0, 0.006 * slack, 3) * (1, 1, 0), size_m=size)
 
 
@@ -90,7 +91,7 @@ def _template(rng: Generator) -> Floats:
 
 
 def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
-    method, side = feed.method, feed.method.crop_px or 0
+    pipeline, side = feed.pipeline, feed.pipeline.pose.crop_px
     backgrounds = reused(rng, lambda: random_background(rng), 10, 600)
     renders = reused(rng, lambda: hand_render(rng, next(backgrounds)), 6, 2000)
     empties = reused(rng, lambda: empty_render(rng, next(backgrounds)), 6, 400)
@@ -107,9 +108,9 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
             hand = pictured(made.hands[0], made.pinhole) if made.hands else None
             middle = np.array([SIDE, SIDE, 0]) / 2
         if hand:
-            frame = _first_square(rng, hand.joints, rolled=method.turned and rng.random() < 0.4)
-            right_side = rng.random() > method.wrong_side_share or not feed.first_looks
-            cube = _aligned_square(rng, method, hand.joints, hand.is_right == right_side) if aligned else frame
+            frame = _first_square(rng, hand.joints, rolled=pipeline.pose.upright and rng.random() < 0.4)
+            right_side = rng.random() > pipeline.pose.wrong_side_share or not feed.first_looks
+            cube = _aligned_square(rng, pipeline, hand.joints, hand.is_right == right_side) if aligned else frame
         else:
             frame = square(middle, middle.max() * 2 * rng.uniform(0.2, VIEW_M) / VIEW_M, rng.normal(DOWN, 0.4))
             cube = (

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from numpy.random import Generator
 
-from handvox.arrays import Floats
 from handvox.errors import BadDataError
 from handvox.frames.pinhole import DepthImage
-from handvox.pipeline.shrink import shrunken_pinhole
+from handvox.modalities.depth_views import shrunken_pinhole
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Example, Truth
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, Capture, capture
 from handvox_models.synthesis.scenes import Scene

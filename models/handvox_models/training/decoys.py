@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Floats
 from handvox.backends.base import Backend
 from handvox.frames.pinhole import DepthImage
-from handvox.pipeline.locate import Candidate, locate
-from handvox.pipeline.method import Method
-from handvox.pipeline.search import examine, look_at
-from handvox.pipeline.shrink import shrink
-from handvox.pipeline.steps import Steps, run
+from handvox.frames.view import View
+from handvox.modalities.depth_detector import find_centres
+from handvox.modalities.depth_views import shrink
+from handvox.numerics.arrays import Floats
+from handvox.pipeline.batch import Job
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import Dataset, Example
+from handvox_models.stages import aligned_cube, batch_of, find_hand_at, read_hand
 from handvox_models.synthesis.capture import sensor_for
 from handvox_models.training.crops import Scenes, crop_around, reused, shuffled, small_frame
 
@@ -33,11 +34,10 @@ def _is_clear(centre_m: Floats, hands_m: list[Floats]) -> bool:
     return centre_m[2] > 0.1 and all(np.linalg.norm(hand.mean(0) - centre_m) > _NOT_A_HAND_M for hand in hands_m)
 
 
-def false_candidates(
-    detector: Backend, depth: DepthImage, hands_m: list[Floats], least_logit: float
-) -> list[Candidate]:
-    """The detector's mistakes, best first. `hands_m` are the joints of the hands that are there."""
-    return [each for each in run(detector, locate(depth, None, least_logit)) if _is_clear(each.centre_m, hands_m)]
+def false_proposals(detector: Backend, depth: DepthImage, hands_m: list[Floats], min_logit: float) -> list[Floats]:
+    """The centres of the detector's mistakes, best first. `hands_m` are the joints of the hands that are there."""
+    (centres,) = find_centres(detector, [Job(View.of_depth(depth))], min_logit)
+    return [centre_m for centre_m, _ in centres if _is_clear(centre_m, hands_m)]
 
 
 def place_without_hand(rng: Generator, depth: DepthImage, hands_m: list[Floats]) -> list[Floats]:
@@ -49,17 +49,20 @@ def place_without_hand(rng: Generator, depth: DepthImage, hands_m: list[Floats])
     return [centre_m for centre_m in centres_m if _is_clear(centre_m, hands_m)]
 
 
-def _imagine(depth: DepthImage, method: Method, centre_m: Floats, frames: int) -> Steps[Cube]:
+def _imagine(backend: Backend, pipeline: PipelineConfig, decoy: Decoy, frames: int) -> Cube:
     """Find a hand at a place whatever is there, and follow it for some frames."""
-    seen = yield from examine(depth, replace(method, verifier_weight=0), Candidate(centre_m, 0), None, insist=True)
-    assert seen is not None
+    job = Job(View.of_depth(decoy.depth), insist=True)
+    batch = batch_of(pipeline.changed(accept={"verifier_weight": 0}), backend, job)
+    poses = find_hand_at(batch, decoy.centre_m)
     for _ in range(frames):
-        seen = yield from look_at(depth, method, seen.pose.joints_m, seen.is_right)
-    return method.aligned_cube(seen.pose.joints_m, seen.is_right)
+        poses = read_hand(batch, poses.joints_m[0], poses.is_right[0])
+    return aligned_cube(pipeline, poses.joints_m[0], poses.is_right[0])
 
 
-def rendered_decoys(rng: Generator, scenes: Scenes, backend: Backend, method: Method | None) -> Iterator[Decoy]:
-    """Mostly the detector's mistakes. With a `method`, the backend also has its pose network, which follows them."""
+def rendered_decoys(
+    rng: Generator, scenes: Scenes, backend: Backend, pipeline: PipelineConfig | None
+) -> Iterator[Decoy]:
+    """Mostly the detector's mistakes. With a `pipeline`, the backend also has its pose network, which follows them."""
 
     def make() -> Decoy:
         mined = rng.random() < 0.85
@@ -68,15 +71,15 @@ def rendered_decoys(rng: Generator, scenes: Scenes, backend: Backend, method: Me
             hands_m, sensor = [hand.joints_m for hand in scene.hands], sensor_for(rng, scene)
             small = small_frame(rng, scene, sensor=sensor).depth
             if mined:
-                centres_m = [each.centre_m for each in false_candidates(backend, small, hands_m, rng.uniform(-5, 0))]
+                centres_m = false_proposals(backend, small, hands_m, rng.uniform(-5, 0))
             else:
                 centres_m = place_without_hand(rng, small, hands_m)
             if centres_m:
                 break
         decoy = Decoy(crop_around(rng, scene, centres_m[0], sensor).depth, centres_m[0])
-        if method is None or rng.random() < 0.35:
+        if pipeline is None or rng.random() < 0.35:
             return decoy
-        cube = run(backend, _imagine(decoy.depth, method, decoy.centre_m, int(rng.integers(2))))
+        cube = _imagine(backend, pipeline, decoy, int(rng.integers(2)))
         return replace(decoy, imagined=cube) if _is_clear(cube.centre_m, hands_m) else decoy
 
     return reused(rng, make, 10, 1000)

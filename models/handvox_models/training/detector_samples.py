@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from handvox.arrays import Array, Floats
 from handvox.frames.pinhole import DepthImage
 from handvox.hand.layout import Layout
-from handvox.pipeline.shrink import VOTE_STRIDE, shrink
+from handvox.modalities.depth_views import VOTE_STRIDE, shrink
+from handvox.numerics.arrays import Array, Floats
 from handvox_models.datasets.base import Example
 from handvox_models.synthesis.capture import LEAST_FINDABLE_M2
 from handvox_models.synthesis.meshes import FIRST_HAND
@@ -25,7 +25,7 @@ def detector_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
     examples = shuffled(rng, feed.data) if feed.data else iter(())
     while True:
         if feed.draws_data(rng):
-            yield _labelled(next(examples), feed.method.layout)
+            yield _labelled(next(examples), feed.pipeline.layout)
         else:
             scene = next(scenes)
             yield _rendered(rng, _reframed(rng, scene.mirrored() if rng.random() < 0.5 else scene))

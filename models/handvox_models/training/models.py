@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import AcceptConfig, DetectConfig, FitConfig, PipelineConfig, PoseConfig, ShapeConfig
 from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.detector import Detector
 from handvox_models.networks.dispvox import DispVoxNet
@@ -34,7 +34,7 @@ WITHOUT_A_MESH = ("detector", "verifier", "pose")
 
 @dataclass(frozen=True)
 class Stage:
-    network: Callable[..., nn.Module]  # takes the method, then `config`
+    network: Callable[..., nn.Module]  # takes the pipeline, then `config`
     config: dict[str, Any]
     samples: Callable[..., Iterator[samples.Sample]]
     loss: Callable[..., losses.Figures]
@@ -55,7 +55,7 @@ class Stage:
 
     def build(self, checkpoint: Checkpoint) -> nn.Module:
         """The network with a checkpoint's weights, ready to run."""
-        network = self.network(MODELS[checkpoint.model].method_of(checkpoint), **checkpoint.config)
+        network = self.network(checkpoint.pipeline_config, **checkpoint.config)
         network.load_state_dict(checkpoint.weights)
         return network.eval()
 
@@ -63,29 +63,28 @@ class Stage:
 @dataclass(frozen=True)
 class Model:
     name: str
-    method: Method  # of a run from scratch
-    all_graphs: Callable[[Method], dict[str, Graph]]
+    pipeline: PipelineConfig  # of a run from scratch
+    all_graphs: Callable[[PipelineConfig], dict[str, Graph]]
     stages: Mapping[str, Stage]
     quantized: tuple[str, ...]  # the graphs that get an 8-bit copy
     departures: tuple[str, ...] = ()
     paper_recipe: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # changes to each stage
     in_bytes: bool = False  # its bundle stores 8 bits a weight
 
-    def method_of(self, checkpoint: Checkpoint) -> Method:
-        return Method.of(checkpoint.method) if checkpoint.method else self.method
+    def stages_of(self, pipeline: PipelineConfig) -> list[str]:
+        """A pipeline may have no mesh, and no verifier."""
+        names = [name for name in self.stages if name != "verifier" or pipeline.accept.verifier_weight]
+        return [name for name in names if len(pipeline.layout.faces) or name in WITHOUT_A_MESH]
 
-    def stages_of(self, method: Method) -> list[str]:
-        """A method may have no mesh, and no verifier."""
-        names = [name for name in self.stages if name != "verifier" or method.verifier_weight]
-        return [name for name in names if len(method.layout.faces) or name in WITHOUT_A_MESH]
+    def graphs(self, pipeline: PipelineConfig, stages: Collection[str]) -> dict[str, Graph]:
+        return {name: graph for name, graph in self.all_graphs(pipeline).items() if graph.stage in stages}
 
-    def graphs(self, method: Method, stages: Collection[str]) -> dict[str, Graph]:
-        return {name: graph for name, graph in self.all_graphs(method).items() if graph.stage in stages}
-
-    def untrained(self, name: str, method: Method | None = None, config: dict[str, Any] | None = None) -> Checkpoint:
-        method, config = method or self.method, config or self.stages[name].config
-        weights = self.stages[name].network(method, **config).state_dict()
-        return Checkpoint(config, weights, model=self.name, method=method.stored())
+    def untrained(
+        self, name: str, pipeline: PipelineConfig | None = None, config: dict[str, Any] | None = None
+    ) -> Checkpoint:
+        pipeline, config = pipeline or self.pipeline, config or self.stages[name].config
+        weights = self.stages[name].network(pipeline, **config).state_dict()
+        return Checkpoint(config, weights, model=self.name, pipeline=pipeline.stored())
 
     def networks(self, checkpoints: Mapping[str, Checkpoint]) -> dict[str, nn.Module]:
         return {name: self.stages[name].build(checkpoint) for name, checkpoint in checkpoints.items()}
@@ -109,14 +108,7 @@ _MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "widt
 _DISPVOX = {"widths": [16, 48, 96]}
 DEPTH = Model(
     "depth",
-    Method(
-        agreement=(0.3, 0.25, 0.25, 1.5),
-        verifier_weight=0.6,
-        least_detector_logit=-3,
-        probing_steps=2,
-        angle_error=0.18,
-        build_error=0.3,
-    ),
+    PipelineConfig(),
     depth_graphs,
     {
         "detector": _DETECTOR,
@@ -167,7 +159,15 @@ PAPER_RECIPE: dict[str, dict[str, Any]] = {
 _later = partial(Stage, samples=samples.shape_samples, share=0.12, batch_size=8, loss_needs=("pose",))
 PAPER = Model(
     "paper",
-    Method("tsdf", turned=False, first_m=0.25, fit=False, shape_graphs=("surface", "occupancy")),
+    PipelineConfig(
+        detect=DetectConfig(min_logit=0),
+        pose=PoseConfig("tsdf", first_size_m=0.25, faces_ray=False, upright=False),
+        accept=AcceptConfig(
+            detector_weight=0.5, verifier_weight=0, first_pass_weight=0.2, last_pass_weight=0.5, threshold=2.6
+        ),
+        fit=FitConfig(enabled=False),
+        shape=ShapeConfig(("surface", "occupancy")),
+    ),
     paper_graphs,
     {
         "detector": _DETECTOR,
@@ -210,13 +210,22 @@ PAPER = Model(
 _COLOR = {"heatmaps": True, "template": "parts", "width": 128}
 COLOR = Model(
     "color",
-    Method(aligned_m=0.25, crop_px=128, wrong_side_share=0.22, agreement=(0, 0.5, 1, 1), shape_graphs=()),
+    PipelineConfig(
+        "color",
+        pose=PoseConfig(crop_px=128, faces_ray=False, wrong_side_share=0.22),
+        accept=AcceptConfig(
+            detector_weight=0, verifier_weight=0, first_pass_weight=0.5, last_pass_weight=1, threshold=1
+        ),
+        fit=FitConfig(depth_steps=0, angle_error=0.25, proportion_error=1),
+        shape=ShapeConfig(()),
+    ),
     color_graphs,
     {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, rate=2e-3)},
     quantized=("pose",),
     departures=(
         "A small head on the code adds presence, side and rotations, and a left hand is mirrored and read again.",
         "The folding decoders are 128 wide, not 512, and the Earth Mover's distance is divided by the points.",
+        "The cloud's loss is taken on six pictures of each batch, and on 160 points of each, with either recipe.",
         "Unless trained with --recipe paper: the encoder's first five layers stay ImageNet's.",
         "Unless so trained: the crop is 128 pixels, and the second is upright and of a standard size.",
         "Unless so trained: heatmaps vote for the joints, the hand model is fitted to them, and they anchor the cloud.",
@@ -233,5 +242,5 @@ COLOR = Model(
     },
     in_bytes=True,
 )
-PLAIN_COLOR = replace(COLOR.method, crop_px=256, turned=False, fit=False)  # the method of that recipe
+PLAIN_COLOR = COLOR.pipeline.changed(pose={"crop_px": 256, "upright": False}, fit={"enabled": False})  # that recipe's
 MODELS = {model.name: model for model in (DEPTH, PAPER, COLOR)}

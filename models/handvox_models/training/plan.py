@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import BadOptionError
 from handvox.hand.layout import Layout, own_layout
-from handvox.pipeline.method import Method
-from handvox.plugins import load_torch_part
+from handvox.pipeline.config import PipelineConfig
+from handvox.system.plugins import load_torch_part
 from handvox.voxels.kinds import VoxelKind
 from handvox_models.datasets.base import Dataset
 from handvox_models.networks.color.net import ColorNet
@@ -22,8 +22,6 @@ from handvox_models.synthesis.backdrops import Backdrops
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS, PLAIN_COLOR, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
-
-_ACCEPTANCE = ("agreement", "verifier_weight", "least_detector_logit")
 
 
 @dataclass(frozen=True)
@@ -50,37 +48,36 @@ def _same_mesh(a: Layout, b: Layout) -> bool:
     return _same_joints(a, b) and a.faces.tolist() == b.faces.tolist()
 
 
-def _method_for(start: Method, model: Model, plan: Plan) -> Method:
+def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineConfig:
     """A set without meshes keeps the starting model's mesh, if that goes with its skeleton."""
-    method, data = replace(start, voxels=plan.voxels or start.voxels), plan.data
-    if "verifier" in (plan.stages or ()) and not start.verifier_weight:  # the model gains one
-        method = replace(method, **{name: getattr(model.method, name) for name in _ACCEPTANCE})
-    if data and data.pictures != bool(start.crop_px):
-        kinds = ("pictures", "color") if data.pictures else ("depth frames", "depth")
-        raise BadOptionError("the data set holds {}; train --model {} on it".format(*kinds))
-    if start.crop_px:
-        method = PLAIN_COLOR if plan.paper_recipe else method
-        return replace(method, crop_px=plan.crop_px or method.crop_px)
+    pipeline, data = start.changed(pose={"voxels": plan.voxels or start.pose.voxels}), plan.data
+    if "verifier" in (plan.stages or ()) and not start.accept.verifier_weight:  # the model gains one
+        pipeline = replace(pipeline, detect=model.pipeline.detect, accept=model.pipeline.accept)
+    if data:
+        data.check_suits(start, "train --model {} on it")
+    if start.pose.crop_px:
+        pipeline = PLAIN_COLOR if plan.paper_recipe else pipeline
+        return pipeline.changed(pose={"crop_px": plan.crop_px or pipeline.pose.crop_px})
     if data is None:
-        return method
+        return pipeline
     keeps = _same_mesh(start.layout, data.layout) or (
         _same_joints(start.layout, data.layout) and not len(data.layout.faces)
     )
     layout = start.layout if keeps else own_layout() if data.layout.has_own_mesh else data.layout
-    fit = model.method.fit and layout.has_own_mesh
-    return replace(method, layout=layout, fit=fit, fitted_joints=data.own_convention)
+    fit = model.pipeline.fit.enabled and layout.has_own_mesh
+    return replace(pipeline, layout=layout).changed(fit={"enabled": fit, "reports_joints": data.own_convention})
 
 
-def _chosen(model: Model, method: Method, plan: Plan, started: Collection[str]) -> list[str]:
+def _chosen(model: Model, pipeline: PipelineConfig, plan: Plan, started: Collection[str]) -> list[str]:
     if unknown := set(plan.stages or ()) - model.stages.keys():
         raise BadOptionError(f"--stage must be one of {', '.join(model.stages)}, not {unknown.pop()!r}")
     if plan.data and not plan.data.labelled:
         raise BadOptionError(f"the {plan.data.split} split has no labels to train on")
-    if plan.data is None and not method.layout.has_own_mesh:
+    if plan.data is None and not pipeline.layout.has_own_mesh:
         raise BadOptionError("this model has a data set's skeleton or mesh, which cannot be rendered; give --data")
     possible = [
         name
-        for name in model.stages_of(method)
+        for name in model.stages_of(pipeline)
         if not plan.data or len(plan.data.layout.faces) or name in WITHOUT_A_MESH
     ]
     if plan.stages:
@@ -112,28 +109,30 @@ def with_imagenet(model: Model, fresh: Checkpoint) -> Checkpoint:
 
 
 def _carried_over(
-    model: Model, name: str, method: Method, config: dict[str, Any], old: Checkpoint | None
+    model: Model, name: str, pipeline: PipelineConfig, config: dict[str, Any], old: Checkpoint | None
 ) -> Checkpoint:
     """The old weights, as far as they fit; where they do not, new ones, which count as untrained."""
-    fresh = model.untrained(name, method, config)
+    fresh = model.untrained(name, pipeline, config)
     if old is None:
-        return with_imagenet(model, fresh) if method.crop_px else fresh
-    before = model.method_of(old)
-    same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, method.layout)
-    if name in ("detector", "verifier") or (same_outputs and (before.voxels, old.config) == (method.voxels, config)):
-        return replace(old, model=model.name, method=fresh.method)
+        return with_imagenet(model, fresh) if pipeline.pose.crop_px else fresh
+    before = old.pipeline_config
+    same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, pipeline.layout)
+    if name in ("detector", "verifier") or (
+        same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)
+    ):
+        return replace(old, model=model.name, pipeline=fresh.pipeline)
     mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
     for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
         value, shape = old.weights[key], fresh.weights[key].shape
         if name == "pose" and value.shape != shape and value.shape[1:] == shape[1:] and not same_outputs:
-            value = _rows_by_joint(value, shape[0], before.layout, method.layout)
+            value = _rows_by_joint(value, shape[0], before.layout, pipeline.layout)
         if value.shape == shape:
             fresh.weights[key] = value
     return replace(fresh, history=old.runs if name == "pose" else [])
 
 
-def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
-    """Put the starting weights into the run's folder. Returns the model, its method, and the stages to train."""
+def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]:
+    """Put the starting weights into the run's folder. Returns the model, its pipeline, and the stages to train."""
     resumed = {path.stem: Checkpoint.load(path) for path in sorted(folder.glob("*.pt"))}
     started: dict[str, Checkpoint] = load_torch_part("read_bundle")(Bundle.open(plan.start)) if plan.start else {}
     known = [*resumed.values(), *started.values()]
@@ -142,34 +141,36 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, Method, list[str]]:
         raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
     if (plan.paper_recipe and not model.paper_recipe) or (plan.voxels and model.name != "paper"):
         raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
-    if plan.backdrops and model.method.crop_px:
+    if plan.backdrops and model.pipeline.pose.crop_px:
         raise BadOptionError("--backdrops are depth frames, so they go with --model depth or paper")
-    if plan.crop_px and (plan.crop_px % 32 or not model.method.crop_px):
+    if plan.crop_px and (plan.crop_px % 32 or not model.pipeline.pose.crop_px):
         raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
     started = {
         name: old
         for name, old in started.items()
         if old.model == model.name or (name == "detector" and name in model.stages)
     }
-    before = next((model.method_of(old) for old in known if old.model == model.name), model.method)
-    method = _method_for(before, model, plan)
-    if resumed and method.stored() != before.stored():
+    before = next((old.pipeline_config for old in known if old.model == model.name), model.pipeline)
+    pipeline = _pipeline_for(before, model, plan)
+    if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
 
-    chosen, ready = _chosen(model, method, plan, resumed | started), dict(resumed)
+    chosen, ready = _chosen(model, pipeline, plan, resumed | started), dict(resumed)
     for name, stage in model.stages.items():
-        if name not in resumed and name in model.stages_of(method) and (name in chosen or name in started):
+        if name not in resumed and name in model.stages_of(pipeline) and (name in chosen or name in started):
             config = started[name].config if name in started else stage.config
             config = model.paper_recipe.get(name, {}).get("config", config) if plan.paper_recipe else config
             config = config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})
-            checkpoint = _carried_over(model, name, method, config, started.get(name))
+            checkpoint = _carried_over(model, name, pipeline, config, started.get(name))
             if name in chosen or checkpoint.runs:
                 ready[name] = checkpoint
-    if "pose" not in chosen and (method.voxels != before.voxels or not _same_joints(before.layout, method.layout)):
+    if "pose" not in chosen and (
+        pipeline.pose.voxels != before.pose.voxels or not _same_joints(before.layout, pipeline.layout)
+    ):
         raise BadOptionError("other joints or other voxels need the pose stage; add --stage pose")
     for name in chosen:
         if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
             raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")
     for name in ready.keys() - resumed.keys():
         ready[name].save(folder / f"{name}.pt")
-    return model, method, chosen
+    return model, pipeline, chosen

@@ -14,9 +14,9 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemaining
 from torch import distributed
 
 from handvox.cli.console import tell
-from handvox.cores import usable_cores
 from handvox.errors import UnavailableError
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
+from handvox.system.cores import usable_cores
 from handvox_models.synthesis.mix import mixed_scene
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.loop import Resources, train_stage
@@ -68,7 +68,7 @@ class _Reporter:
             tell(f"{self._name} {state.seconds / 60:.1f} min  {text}")
 
 
-def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, Method, list[str]]:
+def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, PipelineConfig, list[str]]:
     """The first process writes the starting weights, and the others then find them there."""
     if resources.rank > 0:
         distributed.barrier()
@@ -82,9 +82,9 @@ def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, Me
 
 
 def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
-    model, method, chosen = _prepared(folder, plan, resources)
+    model, pipeline, chosen = _prepared(folder, plan, resources)
     feed = Feed(
-        method,
+        pipeline,
         plan.data,
         plan.data_share,
         augment=plan.paper_recipe,

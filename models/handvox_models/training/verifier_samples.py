@@ -7,16 +7,16 @@ import numpy as np
 from numpy.random import Generator
 from torch import nn
 
-from handvox.arrays import Floats
 from handvox.backends.base import Backend
 from handvox.frames.pinhole import DepthImage
-from handvox.pipeline.verify import CROP_M, surroundings
+from handvox.modalities.depth_views import CROP_M, surroundings
+from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Truth
 from handvox_models.networks.graphs import DETECTOR_GRAPHS
 from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.synthesis.capture import LEAST_FINDABLE_M2, capture
 from handvox_models.training.crops import reused, shuffled
-from handvox_models.training.decoys import false_candidates, place_without_hand
+from handvox_models.training.decoys import false_proposals, place_without_hand
 from handvox_models.training.samples import Feed, Sample
 
 _FRAME_WIDTH, _UNIT_M = 340, 0.0005
@@ -35,7 +35,7 @@ def _rendered(rng: Generator, feed: Feed, detector: Backend) -> _Frame:
     made = capture(rng, scene, zoom=min(_FRAME_WIDTH / scene.width, 1), edited=True)
     depth = DepthImage(np.rint(made.depth.values / _UNIT_M).astype(np.uint16), made.depth.pinhole, _UNIT_M)
     hands_m = [hand.joints_m for hand in made.hands]
-    decoys_m = [candidate.centre_m for candidate in false_candidates(detector, depth, hands_m, _LEAST_LOGIT)[:2]]
+    decoys_m = false_proposals(detector, depth, hands_m, _LEAST_LOGIT)[:2]
     if rng.random() < 0.15:
         decoys_m += place_without_hand(rng, depth, hands_m)
     if scene.focus_m is not None and not hands_m and rng.random() < 0.4:  # a lookalike, whatever the detector says

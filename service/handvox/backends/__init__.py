@@ -8,10 +8,10 @@ from handvox.backends.device import Device
 from handvox.backends.engines import Engines
 from handvox.backends.onnx_cuda import OnnxCudaBackend
 from handvox.backends.streamed import StreamedBackend
-from handvox.bundle import Bundle
-from handvox.cores import usable_cores
+from handvox.bundles.bundle import Bundle
 from handvox.errors import BadOptionError
-from handvox.plugins import load_torch_part
+from handvox.system.cores import usable_cores
+from handvox.system.plugins import load_torch_part
 
 NAMES = ("auto", "cpu", "cpu-fp32", "cuda", "onnx-cuda", "tensorrt", "torch")
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from llvmlite.binding import get_host_cpu_features
 
-from handvox.backends.base import Buffers, Run, Voxelize
-from handvox.bundle import INT8_ENDING, Bundle
-from handvox.voxels.kinds import VOXELIZERS
+from handvox.backends.base import Buffers
+from handvox.bundles.bundle import INT8_ENDING, Bundle
+from handvox.frames.pinhole import DepthImage
+from handvox.voxels.cube import Cube
+from handvox.voxels.kinds import VOXELIZERS, VoxelKind
 
 _NOT_WORTH_THREADS = ("register", "cloud")  # their steps are too small to share out
 
@@ -59,11 +61,11 @@ class CpuBackend:
             self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, self._providers)
 
     @staticmethod
-    def voxelize(calls: Sequence[Voxelize]) -> list[Buffers]:
-        return [{"voxels": VOXELIZERS[call.kind](call.depth, call.cube)} for call in calls]
+    def voxelize(images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:
+        return list(map(VOXELIZERS[kind], images, cubes))
 
-    def run(self, calls: Sequence[Run]) -> list[Buffers]:
-        return [dict(output for graph in call.graphs for output in self._run(graph, call.inputs)) for call in calls]
+    def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
+        return [dict(output for graph in graphs for output in self._run(graph, inputs)) for inputs in samples]
 
     def _run(self, graph: str, inputs: Buffers) -> Iterator[tuple[str, Any]]:
         names = self._graphs[graph]

@@ -5,8 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from handvox.backends.base import Voxelize
 from handvox.errors import UnavailableError, needs_extra
+from handvox.frames.pinhole import DepthImage
+from handvox.voxels.cube import Cube
+from handvox.voxels.kinds import VoxelKind
 
 
 class Event(Protocol):
@@ -55,9 +57,9 @@ class Device:
         else:
             target.copy_to_device(source, stream)
 
-    def voxelize(self, call: Voxelize, frame: Any, out: Any, stream: Any) -> None:
+    def voxelize(self, depth: DepthImage, cube: Cube, kind: VoxelKind, frame: Any, out: Any, stream: Any) -> None:
         launch = self._kernel.voxelize[self._kernel.BLOCKS, self._kernel.THREADS, stream]
-        launch(frame, self._weights, out, *self._kernel.arguments(call.depth, call.cube, call.kind))
+        launch(frame, self._weights, out, *self._kernel.arguments(depth, cube, kind))
 
     @staticmethod
     def address(array: Any) -> int:

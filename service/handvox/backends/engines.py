@@ -9,7 +9,7 @@ from typing import Any
 
 from handvox.backends.device import Device
 from handvox.backends.streamed import BATCH_SIZES, Binding
-from handvox.bundle import Bundle, digest
+from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import UnavailableError, needs_extra
 
 _RECIPE = 1  # raise it when a change to `in_half` or to the build makes cached engines stale

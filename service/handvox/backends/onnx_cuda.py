@@ -3,7 +3,7 @@
 from importlib.metadata import packages_distributions
 
 from handvox.backends.cpu import CpuBackend, runtime
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.errors import UnavailableError
 
 _PROVIDER = "CUDAExecutionProvider"

@@ -14,13 +14,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from handvox.backends.base import Buffers, Run, Voxelize
+from handvox.backends.base import Buffers
 from handvox.backends.cpu import CpuBackend
 from handvox.backends.device import Device, Event
 from handvox.backends.memory import Lease, OnDevice, Pool
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.frames.pinhole import DepthImage
-from handvox.voxels.kinds import GPU_KINDS, VOXEL_SHAPES
+from handvox.voxels.cube import Cube
+from handvox.voxels.kinds import GPU_KINDS, VOXEL_SHAPES, VoxelKind
 
 BATCH_SIZES = (1, 4, 16)
 
@@ -72,36 +73,34 @@ class StreamedBackend:
         self._voxel_stream = device.stream()
         self._frames: WeakKeyDictionary[DepthImage, Lease] = WeakKeyDictionary()
 
-    def voxelize(self, calls: Sequence[Voxelize]) -> list[Buffers]:
-        if calls[0].kind not in GPU_KINDS:
-            return CpuBackend.voxelize(calls)
+    def voxelize(self, images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:
+        if kind not in GPU_KINDS:
+            return CpuBackend.voxelize(images, cubes, kind)
         self._gpu.attach()
-        size, stream = math.prod(VOXEL_SHAPES[calls[0].kind]), self._voxel_stream
-        out = self._pool.take(len(calls) * size)
+        size, stream = math.prod(VOXEL_SHAPES[kind]), self._voxel_stream
+        out = self._pool.take(len(cubes) * size)
         used = [out]
-        for index, call in enumerate(calls):
-            frame = self._frames.get(call.depth)
+        for index, (depth, cube) in enumerate(zip(images, cubes, strict=True)):
+            frame = self._frames.get(depth)
             if frame is None:  # once, however many cubes look at it
-                values = call.depth.values.ravel()
-                frame = self._frames[call.depth] = self._pool.take(len(values), values.dtype)
+                values = depth.values.ravel()
+                frame = self._frames[depth] = self._pool.take(len(values), values.dtype)
                 used.append(self._upload(frame.array, [values], stream))
-            self._gpu.voxelize(call, frame.array, out.array[index * size : (index + 1) * size], stream)
+            self._gpu.voxelize(depth, cube, kind, frame.array, out.array[index * size : (index + 1) * size], stream)
             used.append(frame)
         ready = self._finish(stream, used)
-        return [{"voxels": OnDevice(out, index * size, ready)} for index in range(len(calls))]
+        return [OnDevice(out, index * size, ready) for index in range(len(cubes))]
 
-    def run(self, calls: Sequence[Run]) -> list[Buffers]:
+    def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
         self._gpu.attach()
-        fetch, answers, queued = {name for call in calls for name in call.fetch}, list[dict[str, Any]](), []
-        for first in range(0, len(calls), self.batch_size):
-            batch = [call.inputs for call in calls[first : first + self.batch_size]]
+        answers, queued = list[dict[str, Any]](), []
+        for first in range(0, len(samples), self.batch_size):
+            batch = samples[first : first + self.batch_size]
             rows: list[dict[str, Any]] = [{} for _ in batch]
             answers += rows
-            queued += [
-                (self._graphs[name], rows, *self._queue(self._graphs[name], batch, fetch)) for name in calls[0].graphs
-            ]
+            queued += [(self._graphs[name], rows, *self._queue(self._graphs[name], batch, fetch)) for name in graphs]
         for graph, rows, outputs, ready in queued:
-            if fetch & outputs.keys():
+            if outputs.keys() & fetch:
                 ready.synchronize()
             for name, lease in outputs.items():
                 fetched = np.array(lease.array).reshape(-1, *graph.shapes[name]) if name in fetch else None
@@ -109,7 +108,7 @@ class StreamedBackend:
                     row[name] = OnDevice(lease, index * graph.sizes[name], ready) if fetched is None else fetched[index]
         return [*answers]
 
-    def _queue(self, graph: _Graph, batch: Sequence[Buffers], fetch: set[str]) -> tuple[dict[str, Lease], Event]:
+    def _queue(self, graph: _Graph, batch: Sequence[Buffers], fetch: Sequence[str]) -> tuple[dict[str, Lease], Event]:
         outputs = {
             name: self._pool.take(len(batch) * graph.sizes[name], pinned=name in fetch) for name in graph.outputs
         }

@@ -8,20 +8,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from handvox.bundle import DEFAULT_MODEL
+from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import MeshFormat, Reading
 from handvox.cli.reading import entries
 from handvox.cli.saving import Stems, lines_to, save_clouds, save_meshes, save_overlay
-from handvox.cores import default_workers
 from handvox.errors import BadOptionError, HandvoxError, error_for
-from handvox.estimator import HandEstimator
+from handvox.estimator import HandEstimator, Request
 from handvox.frames.frame import Frame
+from handvox.frames.sources import is_live
+from handvox.frames.sources.entry import Entry
 from handvox.options import Options
-from handvox.pipeline.steps import run
 from handvox.result import Result
-from handvox.sources import is_live
-from handvox.sources.entry import Entry
+from handvox.system.cores import default_workers
 from handvox.tracker import HandTracker
 from handvox.wire.json import to_json
 
@@ -109,7 +108,7 @@ class Batch:
 
     def _opened(self, path: Path, reading: Reading, full_names: bool) -> Iterator[Entry]:
         """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
-        source = entries(path, reading, pictures=self._estimator.takes_pictures, full_names=full_names)
+        source = entries(path, reading, pictures=self._estimator.bundle.takes_pictures, full_names=full_names)
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
     def _alone(self, item: _Item) -> Result:
@@ -133,15 +132,15 @@ class Batch:
     def _find(self, item: _Item, tracker: HandTracker | None) -> _Item:
         if item.frame is None:
             return item
-        request = item.frame, None, self._options
-        steps = tracker.steps(*request, item.number or 0) if tracker else self._estimator.steps(*request)
+        asked = item.frame, None, self._options
+        request = tracker.request(*asked, item.number or 0) if tracker else Request(*asked)
         try:
-            return replace(item, result=run(self._estimator.backend, steps))
+            return replace(item, result=self._estimator.answer(request))
         except HandvoxError as error:
             return self._refused(item, error)
 
     def _finish(self, item: _Item) -> Result:
-        result, layout = item.result, self._estimator.method.layout
+        result, layout = item.result, self._estimator.config.layout
         assert result
         if self._overlays and item.frame:
             save_overlay(self._overlays, item.stem, item.frame, result, self._options.axes, layout)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handvox.bundle import DEFAULT_MODEL
+from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import tell
 from handvox.cli.flags import BackendName, Model
 
@@ -31,11 +31,11 @@ def bench(
 
 
 def _load(server: str, streams: int | None, seconds: float) -> None:
-    from handvox.load import Target, offer, ramp, sender
-    from handvox.timing import moving_frames
+    from handvox.bench.load import Target, offer, ramp, sender
+    from handvox.bench.timing import moving_frames
 
     target, (frames, camera) = Target.of(server), moving_frames()
-    run = partial(offer, sender(target), [frame.depth for frame in frames], camera, seconds=seconds)
+    run = partial(offer, sender(target), [frame.pixels for frame in frames], camera, seconds=seconds)
     print("streams  served %  worst stream %  p50 ms  p90 ms  p99 ms  held")
     most = 0
     for count, got in [(streams, run(streams))] if streams else ramp(run):
@@ -53,12 +53,12 @@ def _time_stages(model: str, backend: str, threads: int | None, frames: int) -> 
     from rich.text import Text
 
     from handvox import HandEstimator
+    from handvox.bench.timing import time_batches, time_paths
     from handvox.errors import BadOptionError, UnavailableError
-    from handvox.plugins import load_torch_part
-    from handvox.timing import time_paths
+    from handvox.system.plugins import load_torch_part
 
     estimator, baseline = HandEstimator(model, backend, threads), None
-    if estimator.takes_pictures:
+    if estimator.bundle.takes_pictures:
         raise BadOptionError("bench times depth models; for color, run benchmarks/color.py")
     try:
         baseline = load_torch_part("baseline")()
@@ -69,6 +69,10 @@ def _time_stages(model: str, backend: str, threads: int | None, frames: int) -> 
     table = Table("median ms", *paths, title=Text(title))
     for stage in next(iter(paths.values())):
         table.add_row(stage, *(f"{times[stage]:.2f}" if times[stage] else "-" for times in paths.values()))
+    table.add_section()
+    batched = time_batches(estimator, frames)
+    for figure in next(iter(batched.values())):
+        table.add_row(figure, *(f"{figures[figure]:.2g}" for figures in batched.values()))
     if baseline_ms:
         table.add_section()
         table.add_row("times faster", *(f"{baseline_ms / times['total']:.1f}" for times in paths.values()))

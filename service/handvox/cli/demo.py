@@ -17,7 +17,7 @@ def demo(out: Annotated[Path, typer.Option(help="The picture to write.")] = Path
     tell("Loading. The first run compiles kernels, which takes about 30 seconds.")
     from handvox import HandEstimator, read_frames
     from handvox.demo import FRAME
-    from handvox.pictures import overlay
+    from handvox.drawing.overlays import overlay
 
     (frame,), estimator = read_frames(FRAME), HandEstimator()
     estimator.verify()

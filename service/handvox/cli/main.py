@@ -13,13 +13,13 @@ from handvox.errors import HandvoxError
 def main() -> None:
     # The matrices here are tiny, and OpenBLAS's idle threads would take cores from the networks.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from handvox import plugins
     from handvox.cli.bench import bench
     from handvox.cli.demo import demo
     from handvox.cli.estimate import estimate
     from handvox.cli.serve import serve
     from handvox.cli.stream import stream
     from handvox.cli.topology import topology
+    from handvox.system import plugins
 
     app = typer.Typer(
         help="3D hand joints and meshes from depth frames.",

@@ -8,8 +8,8 @@ from pathlib import Path
 from handvox.cli.flags import Reading
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
-from handvox.sources import open_source
-from handvox.sources.entry import Entry
+from handvox.frames.sources import open_source
+from handvox.frames.sources.entry import Entry
 
 
 def entries(source: Path, reading: Reading, *, pictures: bool = False, full_names: bool = False) -> Iterator[Entry]:

@@ -8,18 +8,17 @@ from typing import BinaryIO
 
 import numpy as np
 
-from handvox.arrays import Array, Floats
 from handvox.cli.flags import MeshFormat
+from handvox.drawing.overlays import in_palette, overlay
 from handvox.errors import BadOptionError
 from handvox.frames.frame import Frame
-from handvox.frames.picture import Picture
+from handvox.frames.sources.files import OVERLAY_ENDING
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
 from handvox.hand.topology import topology_of
+from handvox.numerics.arrays import Array, Floats
 from handvox.options import Axes
-from handvox.pictures import in_palette, overlay
 from handvox.result import Hand, Result
-from handvox.sources.files import OVERLAY_ENDING
 
 
 @contextmanager
@@ -55,9 +54,7 @@ class Stems:
 
 def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Axes, layout: Layout) -> None:
     drawn = overlay(frame, None, result.hands, axes, layout)
-    (drawn if isinstance(frame, Picture) else in_palette(drawn)).save(
-        folder / f"{stem}{OVERLAY_ENDING}", compress_level=1
-    )
+    (drawn if frame.depth is None else in_palette(drawn)).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
 
 
 def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Layout, mesh_format: MeshFormat) -> None:

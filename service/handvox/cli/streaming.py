@@ -1,7 +1,6 @@
 """The work of `handvox stream`."""
 
 import sys
-import threading
 import time
 import webbrowser
 from collections import deque
@@ -11,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from handvox.bundle import DEFAULT_MODEL, Bundle
+from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import Reading
 from handvox.cli.reading import entries
@@ -19,9 +18,10 @@ from handvox.cli.saving import lines_to
 from handvox.demo import CLIP
 from handvox.errors import BadOptionError, HandvoxError, UnavailableError
 from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame
+from handvox.frames.newest import Newest
+from handvox.frames.sources import is_live
 from handvox.options import Options
 from handvox.result import Result
-from handvox.sources import is_live
 from handvox.wire.json import to_json
 
 _FRAMES_KEPT = 32  # to show beside their results
@@ -70,50 +70,18 @@ class _Player:
             self._entries = self._open()
 
 
-def _newest(frames: Iterator[Frame]) -> Iterator[tuple[int, Frame]]:
-    """Numbered frames, passing over those that came while the caller was busy."""
-    slot: deque[tuple[int, Frame]] = deque(maxlen=1)
-    changed, ended = threading.Condition(), list[Exception | None]()
-
-    def read() -> None:
-        failure = None
-        try:
-            for item in enumerate(frames):
-                with changed:
-                    slot.append(item)
-                    changed.notify()
-        except Exception as error:
-            failure = error
-        with changed:
-            ended.append(failure)
-            changed.notify()
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        with changed:
-            changed.wait_for(lambda: slot or ended)
-            if not slot:
-                break
-            item = slot.pop()
-        yield item
-    if ended[0]:
-        raise ended[0]
-
-
 def _track_here(player: _Player, options: Options, backend: str, live: bool) -> Iterator[Result]:
     from handvox import HandEstimator, HandTracker
-    from handvox.pipeline.steps import run
 
-    estimator, last = HandEstimator(options.model or DEFAULT_MODEL, backend), -1
+    estimator, frames = HandEstimator(options.model or DEFAULT_MODEL, backend), Newest[tuple[int, Frame]]()
     estimator.verify()
     tracker, options = HandTracker(estimator, smooth=live), replace(options, model=None)
-    for number, frame in _newest(iter(player)) if live else enumerate(player):
-        try:
-            result = run(estimator.backend, tracker.steps(frame, None, options, number))
-        except HandvoxError as error:
-            result = Result.refused(error, estimator.bundle.name, source=frame.source, frame=number)
-        yield replace(result, skipped=number - last - 1)
-        last = number
+    frames.fill_from(enumerate(player), live=live)
+    for (number, frame), skipped in frames:
+        (result,) = estimator.answer_all([tracker.request(frame, None, options, number)])
+        if isinstance(result, HandvoxError):
+            result = Result.refused(result, estimator.bundle.name, source=frame.source, frame=number)
+        yield replace(result, skipped=skipped)
 
 
 def _takes_pictures(model: str | None, to: Destination) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
-from handvox.arrays import Array
 from handvox.client.blocking import Client
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.hand.topology import Topology
+from handvox.numerics.arrays import Array
 from handvox.options import Axes
 from handvox.result import Result
 

@@ -10,13 +10,12 @@ from weakref import WeakKeyDictionary
 
 import grpc
 
-from handvox.arrays import Array
 from handvox.client.feed import Feed
 from handvox.client.results import Results, to_error
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame
-from handvox.frames.picture import any_frame
+from handvox.frames.frame import Frame, any_frame
 from handvox.hand.topology import Topology
+from handvox.numerics.arrays import Array
 from handvox.options import Axes, Options
 from handvox.result import Result
 from handvox.v1 import hand_service_pb2 as pb

@@ -1,15 +1,15 @@
 """The sending half of a stream: which frames go out, when, and which go out again after a reconnection."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from handvox.arrays import Array
 from handvox.frames.camera import Camera
-from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, check_bytes
-from handvox.frames.picture import Picture, any_frame
+from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, any_frame
+from handvox.frames.limits import check_bytes
+from handvox.frames.newest import Newest
+from handvox.numerics.arrays import Array
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 
@@ -28,63 +28,54 @@ class Outgoing:
 def _request(request: pb.TrackRequest, frame: Frame, compress: bool) -> Callable[[], bytes]:
     """It holds a copy, since sensors reuse their buffers. Compressing waits until the frame is sure to be sent."""
     if compress:
-        check_bytes(frame.depth.nbytes)
-        own = replace(frame, depth=frame.depth.copy())
+        check_bytes(frame.pixels.nbytes)
+        own = replace(any_frame(frame.pixels.copy()), timestamp=frame.timestamp, camera_to_world=frame.camera_to_world)
         return lambda: proto.with_frame(request, own, compress)
     serialized = proto.with_frame(request, frame, compress)
     return lambda: serialized
+
+
+def _outgoing(frames: Iterable[Array | Frame], given: Camera | None, live: bool, compress: bool) -> Iterator[Outgoing]:
+    for number, frame in enumerate(map(any_frame, frames)):
+        camera, request = None if frame.depth is None else frame.camera_for(given), pb.TrackRequest()
+        request.frame.number = number
+        if live:  # unless the frame has its own
+            request.frame.timestamp = time.monotonic()
+        yield Outgoing(number, frame.source, camera, _request(request, frame, compress))
 
 
 class Feed:
     """Reads `frames` on a thread of its own. A live source never waits: its newest frame replaces an unsent one."""
 
     def __init__(self, frames: Iterable[Array | Frame], camera: Camera | None, live: bool, compress: bool) -> None:
-        self._live, self._compress, self._changed = live, compress, threading.Condition()
-        self._unsent: deque[Outgoing] = deque()
+        self.source = Newest[Outgoing]()
+        self._live, self._changed, self._connection = live, self.source.changed, 0
+        self._again: deque[Outgoing] = deque()  # of a recording: what a broken connection left unanswered
         self._in_flight: dict[int, Outgoing] = {}
-        self._connection, self._ended, self._closed = 0, False, False
         self._resume_at, self._window = 0.0, _MOST_IN_FLIGHT
-        self.failure: Exception | None = None  # what `frames` raised
-        threading.Thread(target=self._read, args=(frames, camera), daemon=True).start()
-
-    def _read(self, frames: Iterable[Array | Frame], given: Camera | None) -> None:
-        try:
-            for number, frame in enumerate(map(any_frame, frames)):
-                camera = None if isinstance(frame, Picture) else frame.camera_for(given)
-                request = pb.TrackRequest()
-                request.frame.number = number
-                if self._live:  # unless the frame has its own
-                    request.frame.timestamp = time.monotonic()
-                outgoing = Outgoing(number, frame.source, camera, _request(request, frame, self._compress))
-                with self._changed:
-                    if self._live:
-                        self._unsent.clear()
-                    self._unsent.append(outgoing)
-                    self._changed.notify_all()
-                    self._changed.wait_for(lambda: self._live or self._closed or not self._unsent)
-                    if self._closed:
-                        return
-        except Exception as error:
-            self.failure = error
-        finally:
-            with self._changed:
-                self._ended = True
-                self._changed.notify_all()
+        self.source.fill_from(_outgoing(frames, camera, live, compress), live=live)
 
     def connect(self, opening: pb.TrackRequest) -> Iterator[bytes]:
         """The serialized requests of a new call. What was unanswered goes again; of a live source, the newest."""
         with self._changed:
             self._connection += 1
-            again = [*self._in_flight.values(), *self._unsent]
-            self._unsent, self._in_flight = deque(again[-1:] if self._live else again), {}
+            unanswered, self._in_flight = [*self._in_flight.values()], {}
+            if not self._live:
+                self._again.extendleft(reversed(unanswered))
+            elif unanswered and not self.source.waiting:
+                self.source.put(unanswered[-1])
             self._changed.notify_all()
             return self._requests(self._connection, opening)
+
+    @property
+    def _has_unsent(self) -> bool:
+        return bool(self._again or self.source.waiting)
 
     def _requests(self, connection: int, opening: pb.TrackRequest) -> Iterator[bytes]:
         camera: object = opening  # which no frame's is, so the first sends its settings
 
         def is_over() -> bool:
-            return self._closed or self._connection != connection or (self._ended and not self._unsent)
+            return self.source.closed or self._connection != connection or (self.source.ended and not self._has_unsent)
 
         while True:
             if (rest_s := self._resume_at - time.monotonic()) > 0:
@@ -94,15 +85,16 @@ class Feed:
                         self._changed.wait(NOMINAL_INTERVAL_S)
             with self._changed:
                 may_send = self._changed.wait_for(
-                    lambda: is_over() or (self._unsent and len(self._in_flight) < self._window), _NUDGE_AFTER_S
+                    lambda: is_over() or (self._has_unsent and len(self._in_flight) < self._window), _NUDGE_AFTER_S
                 )
                 if is_over():
                     return
                 if self._resume_at > time.monotonic() or not (may_send or self._in_flight):
                     continue
-                if outgoing := self._unsent.popleft() if may_send else None:
+                outgoing = None
+                if may_send:
+                    outgoing = self._again.popleft() if self._again else self.source.take()[0]
                     self._in_flight[outgoing.number] = outgoing
-                    self._changed.notify_all()
             if outgoing is None:  # Traefik tells of a lost server only once the caller sends again
                 yield b""
                 continue
@@ -131,11 +123,6 @@ class Feed:
         with self._changed:
             sent = self._in_flight.get(number)
             self._in_flight = {later: outgoing for later, outgoing in self._in_flight.items() if later > number}
-            if self._unsent:  # a sender that is woken for nothing would delay the result
+            if self._has_unsent:  # a sender that is woken for nothing would delay the result
                 self._changed.notify_all()
             return sent
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()

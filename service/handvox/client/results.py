@@ -48,7 +48,7 @@ class Results(Iterator[Result]):
 
     def close(self) -> None:
         self._closed = True
-        self._feed.close()
+        self._feed.source.close()
         self._call.cancel()
 
     __del__ = close
@@ -74,8 +74,8 @@ class Results(Iterator[Result]):
                 continue
             if response is None:
                 self.close()
-                if self._feed.failure:
-                    raise self._feed.failure
+                if self._feed.source.failure:
+                    raise self._feed.source.failure
             elif response.HasField("result"):
                 self._feed.pause(response.pause)
                 return self._read(response.result)

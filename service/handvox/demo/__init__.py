@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from handvox.arrays import Array
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
+from handvox.numerics.arrays import Array
 
 FOLDER = Path(__file__).parent
 FRAME, CLIP = FOLDER / "frame.png", FOLDER / "clip"

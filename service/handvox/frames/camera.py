@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.errors import BadCameraError, BadOptionError
+from handvox.frames.camera_files import reading_camera_file
+from handvox.numerics.arrays import Floats
 from handvox.options import described, parse_numbers
 
 _NARROWEST_DEGREES, _WIDEST_DEGREES = 2, 165
@@ -59,9 +61,16 @@ class Camera:
     @classmethod
     def load(cls, path: str | Path) -> "Camera":
         """Read handvox's JSON, ROS `camera_info` YAML, Open3D JSON, or a 3 x 3 text matrix."""
-        from handvox.frames.camera_files import load_camera
+        with reading_camera_file(Path(path)) as values:
+            return cls.of(values)
 
-        return load_camera(Path(path))
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Camera":
+        """From fields by name. Passing over a misspelt one, such as `depth_unit`, would give a wrong answer."""
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(values.keys() - known):
+            raise BadCameraError(f"unknown camera field {unknown[0]!r:.40}; the fields are {', '.join(known)}")
+        return cls(**values)
 
     def given(self) -> dict[str, Any]:
         """The fields that are not at their defaults."""

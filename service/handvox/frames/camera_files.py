@@ -1,43 +1,46 @@
 """Calibration files: handvox's JSON, ROS `camera_info` YAML, Open3D JSON and a 3 x 3 text matrix."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from handvox.arrays import Array
 from handvox.errors import BadCameraError, HandvoxError
-from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_npy
-from handvox.frames.frame import MOST_BYTES
+from handvox.frames.limits import MOST_BYTES
+from handvox.numerics.arrays import Array
 from handvox.options import parse_numbers
+
+Fields = dict[str, Any]  # those of `Camera`, by name
 
 MOST_CAMERA_BYTES = 64 * 1024
 _OPENCV_MODELS = ("", "none", "plumb_bob", "rational_polynomial", "brown conrady")
 _FORMS = 'give {"fx": ..., "fy": ..., "cx": ..., "cy": ...}, ROS camera_info YAML, Open3D JSON or a 3 x 3 matrix'
 
 
-def load_camera(path: Path) -> Camera:
+@contextmanager
+def reading_camera_file(path: Path) -> Iterator[Fields]:
+    """The file's camera fields. A refusal of them names the file."""
+
     def read(file: Path, limit: int) -> bytes:
         with file.open("rb") as stream:
             return stream.read(limit + 1)
 
     try:
-        return parse_camera(
-            read(path, MOST_CAMERA_BYTES), lambda name: decode_npy(read(path.parent / name, MOST_BYTES))
-        )
+        yield parse_camera(read(path, MOST_CAMERA_BYTES), lambda name: decode_npy(read(path.parent / name, MOST_BYTES)))
     except OSError as error:
         raise BadCameraError(f"cannot read the camera file {error.filename}: {error.strerror}") from None
     except HandvoxError as error:
         raise BadCameraError(f"{path}: {error}") from None
 
 
-def parse_camera(data: bytes, load_rays: Callable[[str], Array]) -> Camera:
+def parse_camera(data: bytes, load_rays: Callable[[str], Array]) -> Fields:
     """`load_rays` turns the value of a `rays` key into the table."""
+    import yaml  # here, since training on a bare GPU image reads only JSON
+
     if len(data) > MOST_CAMERA_BYTES:
         raise BadCameraError(f"a camera file is at most {MOST_CAMERA_BYTES // 1024} KiB; {_FORMS}")
     try:
@@ -60,7 +63,7 @@ def parse_camera(data: bytes, load_rays: Callable[[str], Array]) -> Camera:
         raise BadCameraError(f"the camera file cannot be parsed ({' '.join(str(error).split())}); {_FORMS}") from None
 
 
-def camera_from(values: Any, load_rays: Callable[[str], Array]) -> Camera:
+def camera_from(values: Any, load_rays: Callable[[str], Array]) -> Fields:
     if not isinstance(values, Mapping):
         raise BadCameraError(f"this is not a camera; {_FORMS}")
     values = {str(key).strip().lower(): value for key, value in values.items()}
@@ -68,13 +71,9 @@ def camera_from(values: Any, load_rays: Callable[[str], Array]) -> Camera:
         return _from_matrix(values.pop("intrinsic_matrix"), by_column=True, **_open3d_extras(values))
     if "camera_matrix" in values or "k" in values:
         return from_camera_info(values)
-    known = [field.name for field in fields(Camera)]
-    if unknown := sorted(values.keys() - known):
-        # Passing over a misspelt depth_unit would give a wrong answer.
-        raise BadCameraError(f"unknown camera field {unknown[0]!r:.40}; the fields are {', '.join(known)}")
     if values.get("rays") is not None:
         values["rays"] = load_rays(str(values["rays"]))
-    return Camera(**values)
+    return dict(values)
 
 
 def _open3d_extras(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +82,7 @@ def _open3d_extras(values: Mapping[str, Any]) -> dict[str, Any]:
     return {"width": values.get("width"), "height": values.get("height"), "depth_unit": depth_unit}
 
 
-def from_camera_info(info: Mapping[str, Any], depth_unit: float | None = None) -> Camera:
+def from_camera_info(info: Mapping[str, Any], depth_unit: float | None = None) -> Fields:
     """From a ROS calibration file or a CameraInfo message, with its keys in lower case."""
 
     def entry(*names: str) -> Any:
@@ -102,7 +101,7 @@ def from_camera_info(info: Mapping[str, Any], depth_unit: float | None = None) -
     )
 
 
-def _from_matrix(value: Any, by_column: bool = False, **extras: Any) -> Camera:
+def _from_matrix(value: Any, by_column: bool = False, **extras: Any) -> Fields:
     try:
         matrix = np.reshape(parse_numbers("matrix", value if isinstance(value, str) else np.ravel(value)), (3, 3))
     except ValueError:
@@ -111,4 +110,4 @@ def _from_matrix(value: Any, by_column: bool = False, **extras: Any) -> Camera:
     if last_row != [0, 0, 1]:
         raise BadCameraError("the intrinsic matrix must be fx 0 cx, 0 fy cy, 0 0 1; it may need transposing")
     # A calibration that states its own size is trusted about its principal point.
-    return Camera(fx, fy, cx, cy, cropped=extras.get("width") is not None, **extras)
+    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "cropped": extras.get("width") is not None, **extras}

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib import format as npy
 from PIL import Image, UnidentifiedImageError
 
-from handvox.arrays import Array
 from handvox.errors import BadFrameError, HandvoxError, TooLargeError
-from handvox.frames.frame import MOST_PIXELS, NOT_DEPTH, check_bytes, check_size
+from handvox.frames.limits import MOST_PIXELS, NOT_DEPTH, check_bytes, check_size
+from handvox.numerics.arrays import Array
 from handvox.options import check_choice
 
 RawType = Literal["uint16", "float32"]

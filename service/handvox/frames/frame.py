@@ -1,34 +1,44 @@
-"""One depth frame, and the limits on it."""
+"""One instant of a camera: its depth, its colours, or both."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Array, Floats
-from handvox.errors import BadCameraError, BadFrameError, TooLargeError
+from handvox.errors import BadCameraError, BadFrameError
 from handvox.frames.camera import Camera, rigid_pose
+from handvox.frames.limits import NOT_DEPTH, check_size
+from handvox.frames.picture import as_rgb
+from handvox.numerics.arrays import Array, Floats
 
-MOST_PIXELS = 4096 * 4096
-MOST_BYTES = 64 * 2**20
 NOMINAL_INTERVAL_S = 1 / 30  # for frames without timestamps
-NOT_DEPTH = "it holds no metric depth; save the sensor's own 16-bit or float values, or use the color model"
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    depth: Array  # (H, W) integers or floats
+    depth: Array | None = None  # (H, W) integers or floats
     timestamp: float | None = None  # seconds, on any clock
     camera_to_world: Floats | None = None  # (4, 4); replaces the camera's
     camera: Camera | None = None  # a recording's own, used where the caller gives none
     source: str | None = None
+    color: Array | None = None  # (H, W, 3) bytes: red, green, blue; grey and alpha are converted
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", self._checked(self.depth))
+        if self.depth is not None or self.color is None:
+            object.__setattr__(self, "depth", _as_depth(self.depth))
+        if self.color is not None:
+            object.__setattr__(self, "color", as_rgb(self.color))
         if self.timestamp is not None and not math.isfinite(self.timestamp):
             raise BadFrameError(f"timestamp must be a finite number of seconds, not {self.timestamp}")
         if self.camera_to_world is not None:
             object.__setattr__(self, "camera_to_world", rigid_pose(self.camera_to_world))
+
+    @property
+    def pixels(self) -> Array:
+        """Its depth or, if it has none, its colours."""
+        pixels = self.color if self.depth is None else self.depth
+        assert pixels is not None
+        return pixels
 
     def camera_for(self, given: Camera | None) -> Camera:
         """The caller's camera, or else the frame's own."""
@@ -37,30 +47,20 @@ class Frame:
             raise BadCameraError("depth needs intrinsics; give a camera with fx, fy, cx and cy")
         return camera
 
-    @classmethod
-    def of(cls, depth: "Array | Frame") -> "Frame":
-        if isinstance(depth, Frame):
-            return depth if depth.depth.ndim == 2 else cls(depth.depth)  # which refuses a picture
-        return cls(depth)
 
-    @staticmethod
-    def _checked(value: Array) -> Array:
-        return _as_depth(value)
+def Picture(pixels: Array, timestamp: float | None = None) -> Frame:
+    """A frame of colours alone."""
+    return Frame(timestamp=timestamp, color=pixels)
 
 
-def check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS:
-        raise TooLargeError(f"the frame is {width}x{height}, over the limit of 4096x4096 pixels; shrink or crop it")
-    if width <= 0 or height <= 0:
-        raise BadFrameError(f"the frame is {width}x{height}, so it has no pixels")
+def any_frame(value: Array | Frame) -> Frame:
+    """For a client, which does not know its server's model: bytes are colours."""
+    if isinstance(value, Frame):
+        return value
+    return Frame(color=value) if np.asarray(value).dtype == np.uint8 else Frame(value)
 
 
-def check_bytes(count: int, limit: int = MOST_BYTES) -> None:
-    if count > limit:
-        raise TooLargeError(f"the frame is over the limit of {limit / 2**20:g} MiB; shrink, crop or compress it")
-
-
-def _as_depth(value: Array) -> Array:
+def _as_depth(value: Array | None) -> Array:
     depth = np.asarray(value)
     if depth.dtype.kind not in "uif":
         raise BadFrameError(f"depth must be an array of integers or floats, not {depth.dtype}")

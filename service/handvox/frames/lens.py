@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, Integers, kernel
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
 from handvox.frames.pinhole import Pinhole
+from handvox.numerics.arrays import Array, Floats, Integers, kernel
 
 _WIDEST_TANGENT = 1.75  # 120 degrees across; a pinhole stretches what lies farther out beyond use
 _MOST_PIXELS = 2**21  # of the resampled picture; the voxelizer would thin a finer one anyway

@@ -1,46 +1,16 @@
-"""A colour picture, for the `color` model."""
+"""Colour pictures, from files and arrays to RGB bytes."""
 
 import io
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from handvox.arrays import Array
 from handvox.errors import BadFrameError, HandvoxError, TooLargeError
-from handvox.frames.frame import Frame, check_bytes
+from handvox.frames.limits import MOST_PICTURE_PIXELS, NOT_A_PICTURE, check_bytes
+from handvox.numerics.arrays import Array
 
-MOST_PICTURE_PIXELS = 64_000_000
 _TOO_LARGE = "the picture is over the limit of 64 million pixels; shrink or crop it"
-_NOT_A_PICTURE = "the color model takes 8-bit pictures; for depth, use the depth model"
 _BEHIND = 128  # the grey that shows through where a picture is transparent
-
-
-@dataclass(frozen=True, eq=False)
-class Picture(Frame):
-    """A frame that holds colours in place of depth, and needs no camera."""
-
-    @property
-    def pixels(self) -> Array:
-        """(H, W, 3) bytes: red, green, blue."""
-        return self.depth
-
-    @staticmethod
-    def _checked(value: Array) -> Array:
-        return as_rgb(value)
-
-    @classmethod
-    def of(cls, depth: Array | Frame) -> "Picture":
-        if isinstance(depth, Frame):
-            return depth if isinstance(depth, Picture) else cls(depth.depth)
-        return cls(depth)
-
-
-def any_frame(value: Array | Frame) -> Frame:
-    """For a client, which does not know its server's model: bytes are a picture."""
-    if isinstance(value, Frame):
-        return value
-    return (Picture if np.asarray(value).dtype == np.uint8 else Frame)(value)
 
 
 def as_rgb(value: Array) -> Array:
@@ -48,7 +18,7 @@ def as_rgb(value: Array) -> Array:
     pixels = np.asarray(value)
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or not pixels.size:
-        raise BadFrameError(f"the frame is {pixels.dtype} {pixels.shape}, and {_NOT_A_PICTURE}")
+        raise BadFrameError(f"the frame is {pixels.dtype} {pixels.shape}, and {NOT_A_PICTURE}")
     if pixels.shape[0] * pixels.shape[1] > MOST_PICTURE_PIXELS:
         raise TooLargeError(_TOO_LARGE)
     if pixels.shape[2] == 3:
@@ -69,13 +39,13 @@ def decode_picture(data: bytes, width: int | None = None, height: int | None = N
     if width and height and len(data) == 3 * width * height:
         return np.frombuffer(data, np.uint8).reshape(height, width, 3)
     if width and height and len(data) in (2 * width * height, 4 * width * height):
-        raise BadFrameError(f"the frame has {len(data) // (width * height)} bytes a pixel, not 3, and {_NOT_A_PICTURE}")
+        raise BadFrameError(f"the frame has {len(data) // (width * height)} bytes a pixel, not 3, and {NOT_A_PICTURE}")
     try:
         with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as picture:
             if picture.width * picture.height > MOST_PICTURE_PIXELS:
                 raise TooLargeError(_TOO_LARGE)
             if picture.mode.startswith(("I", "F")):
-                raise BadFrameError(f"the file has one 16-bit channel, and {_NOT_A_PICTURE}")
+                raise BadFrameError(f"the file has one 16-bit channel, and {NOT_A_PICTURE}")
             ImageOps.exif_transpose(picture, in_place=True)
             return _flattened(picture)
     except HandvoxError:

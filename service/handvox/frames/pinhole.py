@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, kernel
+from handvox.numerics.arrays import Array, Floats, kernel
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,14 @@ class Pinhole:
     cx: float
     cy: float
 
+    @property
+    def values(self) -> tuple[float, float, float, float]:
+        return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
+
     def project(self, points_m: Floats) -> Floats:
         """Points (..., 3) to pixels (..., 2): column, row."""
-        return points_m[..., :2] / np.maximum(points_m[..., 2:], 1e-3) * (self.fx, self.fy) + (self.cx, self.cy)
+        flat = np.ascontiguousarray(points_m, float).reshape(-1, 3)
+        return _projected(flat, self.values).reshape(*points_m.shape[:-1], 2)
 
     def unproject(self, column: Array | float, row: Array | float, z_m: Array | float) -> Floats:
         """Pixels and their depths to points (..., 3)."""
@@ -41,6 +46,17 @@ class DepthImage:
     def sample_m(self, rows: Array, columns: Array) -> Floats:
         """Depth at each pair of row and column: float32 metres, 0 without a reading or outside the picture."""
         return _sample_m(self.values, rows, columns, self.unit_m, self.limit)
+
+
+@kernel
+def _projected(points_m: Floats, intrinsics: tuple[float, float, float, float]) -> Floats:
+    pixels = np.empty((len(points_m), 2))
+    for row in range(len(points_m)):
+        for axis in range(2):
+            pixels[row, axis] = (
+                points_m[row, axis] / max(points_m[row, 2], 1e-3) * intrinsics[axis] + intrinsics[2 + axis]
+            )
+    return pixels
 
 
 @kernel

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, Integers
 from handvox.hand.layout import Layout
+from handvox.numerics.arrays import Array, Floats, Integers
 
 PART_NAMES = ("palm", "thumb", "index", "middle", "ring", "pinky")
 PART_COLOURS = ((205, 205, 205), (255, 82, 82), (255, 215, 64), (105, 240, 174), (64, 196, 255), (224, 64, 251))

@@ -2,16 +2,16 @@
 
 import math
 
-import numpy as np
-
-from handvox.arrays import Floats, Integers, kernel
+from handvox.hand.kinematics import COLUMNS
+from handvox.hand.skeleton import JOINT_POINTS
+from handvox.numerics.arrays import Floats, inner_kernel
 
 LEAST_APART_M = 0.0125  # between two fingers' centre lines, for a hand of the template's size: skin gives a little
 MOST_COLLISIONS = 12
 _ERROR_M = 0.0006
 
 
-@kernel
+@inner_kernel
 def nearest_places(points: Floats, a: int, b: int, c: int, d: int) -> tuple[float, float]:
     """Where the segments from point a to b and from c to d are nearest, from 0 to 1 along each."""
     uu = vv = uv = uw = vw = 0.0
@@ -23,28 +23,33 @@ def nearest_places(points: Floats, a: int, b: int, c: int, d: int) -> tuple[floa
     return min(max((uv * t - uw) / uu, 0.0), 1.0), t
 
 
-@kernel
-def collision_rows(
-    points: Floats, jacobians: Floats, joint_points: Integers, size: float, out: tuple[Floats, Floats, Floats]
-) -> int:
+@inner_kernel
+def collision_rows(points: Floats, jacobians: Floats, size: float, out: tuple[Floats, Floats, Floats]) -> int:
     """Fill `out` with the slopes, miss and weight of each pair of phalanges that overlap. Returns how many do."""
-    (slopes, misses, weights), apart, row = out, np.empty(3), 0
+    (slopes, misses, weights), row = out, 0
     for first in range(2, 17):  # a phalanx runs from a joint to the next; the thumb's first lies in the palm
         for second in range((first + 3) // 4 * 4 + 1, 20):
             if first % 4 == 0 or second % 4 == 0 or row == MOST_COLLISIONS:
                 continue
-            a, b, c, d = joint_points[first], joint_points[first + 1], joint_points[second], joint_points[second + 1]
+            a, b, c, d = JOINT_POINTS[first], JOINT_POINTS[first + 1], JOINT_POINTS[second], JOINT_POINTS[second + 1]
             s, t = nearest_places(points, a, b, c, d)
-            for i in range(3):
-                apart[i] = (1 - s) * points[a, i] + s * points[b, i] - (1 - t) * points[c, i] - t * points[d, i]
-            length = math.sqrt(apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2) + 1e-9
+            x, y, z = (
+                _between(points, a, b, c, d, s, t, 0),
+                _between(points, a, b, c, d, s, t, 1),
+                _between(points, a, b, c, d, s, t, 2),
+            )
+            length = math.sqrt(x * x + y * y + z * z) + 1e-9
             if length >= LEAST_APART_M * size:
                 continue
             misses[row], weights[row], slopes[row] = LEAST_APART_M * size - length, _ERROR_M**-2, 0
-            for i in range(3):
-                for column in range(slopes.shape[1]):
-                    ours = (1 - s) * jacobians[a, i, column] + s * jacobians[b, i, column]
-                    theirs = (1 - t) * jacobians[c, i, column] + t * jacobians[d, i, column]
-                    slopes[row, column] += apart[i] / length * (ours - theirs)
+            for i, apart in enumerate((x, y, z)):
+                for column in range(COLUMNS):
+                    slopes[row, column] += apart / length * _between(jacobians[:, i], a, b, c, d, s, t, column)
             row += 1
     return row
+
+
+@inner_kernel
+def _between(values: Floats, a: int, b: int, c: int, d: int, s: float, t: float, i: int) -> float:
+    """Column `i` of the way to the first segment's place from the second's."""
+    return float((1 - s) * values[a, i] + s * values[b, i] - (1 - t) * values[c, i] - t * values[d, i])

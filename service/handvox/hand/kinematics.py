@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, kernel
+from handvox.numerics.arrays import Floats, Integers, inner_kernel, kernel
 
 # A fit's parameters are the palm's turn (3) and shift (3), the log of the size, the shape components, and then
 # the angles and log lengths to which the skeleton gives a column.
 SIZE, FIRST_SHAPE = 6, 7
+COLUMNS = 72  # of a row of slopes: the parameters, padded to a constant that fills whole vector registers
 
 
 class Skeleton(NamedTuple):
@@ -17,19 +18,18 @@ class Skeleton(NamedTuple):
     bone_axes: Floats
     neutral_axes: Floats
     point_bones: Integers
-    joint_points: Integers
     angle_columns: Integers  # (B, 3); -1 where an angle is fixed
     length_columns: Integers  # (B,)
 
 
-@kernel
+@inner_kernel
 def _multiply(a: Floats, b: Floats, out: Floats) -> None:
     for i in range(3):
         for j in range(3):
             out[i, j] = a[i, 0] * b[0, j] + a[i, 1] * b[1, j] + a[i, 2] * b[2, j]
 
 
-@kernel
+@inner_kernel
 def turn(axes: Floats, first: int, second: int, angle: float) -> None:
     """Turn `axes` in place so that its column `first` moves towards its column `second`."""
     cos, sin = np.cos(angle), np.sin(angle)
@@ -75,7 +75,7 @@ def pose_bones(
     return points, axes, transforms, hinges
 
 
-@kernel
+@inner_kernel
 def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: float) -> None:
     out[0, column] += hinge[1] * z - hinge[2] * y
     out[1, column] += hinge[2] * x - hinge[0] * z
@@ -83,17 +83,23 @@ def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: f
 
 
 @kernel
-def point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton, columns: int) -> Floats:
-    """How each point moves with each parameter: (P, 3, columns), in the palm's axes."""
+def point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton) -> Floats:
+    """How each point moves with each parameter: (P, 3, COLUMNS), in the palm's axes."""
+    out = np.zeros((len(points), 3, COLUMNS), np.float32)
+    _fill_jacobians(out, points, transforms, hinges, skeleton)
+    return out
+
+
+@inner_kernel
+def _fill_jacobians(out: Floats, points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton) -> None:
     point_bones, shape_points = skeleton.point_bones, skeleton.shape_points
     angle_columns, length_columns = skeleton.angle_columns, skeleton.length_columns
-    out = np.zeros((len(points), 3, columns))
     for i in range(3):
         out[0, i, 3 + i] = 1
     for point in range(1, len(points)):
         head, own = point_bones[point], out[point]
         for i in range(3):
-            for column in range(columns):
+            for column in range(COLUMNS):
                 own[i, column] = out[head, i, column]
         x, y, z = (
             points[point, 0] - points[head, 0],
@@ -115,7 +121,6 @@ def point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton
                 if angle_columns[bone, angle] >= 0:
                     _add_swing(own, angle_columns[bone, angle], hinges[bone, angle], x, y, z)
             bone = point_bones[bone]
-    return out
 
 
 @kernel

@@ -8,10 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers
-from handvox.geometry import farthest_first
 from handvox.hand.skeleton import JOINT_NAMES, JOINT_PARENTS, JOINT_POINTS
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, Integers, kernel
+from handvox.numerics.geometry import farthest_first
+
+
+@kernel
+def skeleton_length_m(joints_m: Floats, parents: Integers) -> float:
+    """Of all bones together."""
+    total_m = 0.0
+    for joint in range(len(parents)):
+        own, above = joints_m[joint], joints_m[joint if parents[joint] < 0 else parents[joint]]
+        total_m += math.sqrt((own[0] - above[0]) ** 2 + (own[1] - above[1]) ** 2 + (own[2] - above[2]) ** 2)
+    return total_m
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +62,16 @@ class Layout:
         """The root, and the joints that hang from it."""
         return np.flatnonzero([parent < 0 or self.joint_parents[parent] < 0 for parent in self.joint_parents])
 
-    def length_m(self, joints_m: Floats) -> float:
-        """Of all bones together."""
-        joints = joints_m.tolist()
-        return sum(
-            math.dist(joints[joint], joints[above]) for joint, above in enumerate(self.joint_parents) if above >= 0
-        )
-
     @cached_property
-    def _typical_m(self) -> float:
-        return self.length_m(self.joints_m)
+    def bones(self) -> tuple[Integers, float]:
+        """For kernels: each joint's parent, and the length of all the typical hand's bones in metres."""
+        parents = np.array(self.joint_parents)
+        return parents, skeleton_length_m(self.joints_m.astype(float), parents)
 
     def size(self, joints_m: Floats) -> float:
         """A hand's size, as a multiple of the typical one's."""
-        return self.length_m(joints_m) / self._typical_m
+        parents, typical_m = self.bones
+        return skeleton_length_m(np.ascontiguousarray(joints_m, float), parents) / typical_m
 
     def down(self, joints_m: Floats) -> Floats:
         """From the fingers towards the wrist."""

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from handvox.arrays import Floats, determinant
 from handvox.hand.kinematics import pose_bones
 from handvox.hand.skeleton import BONE_COUNT, JOINT_POINTS, POINT_BONES
-from handvox.hand.skinning import skin
+from handvox.hand.skinning import skin_hands
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, determinant
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +27,12 @@ class PosedHand:
     def bones(self) -> tuple[Floats, Floats, Floats, Floats]:
         """What `pose_bones` returns, in the palm's axes."""
         rest = template()
-        points = self._shaped(rest.points, rest.shape_points)
+        points = rest.points
+        if self.shape is not None:
+            points = points + (self.shape.astype(np.float32) @ rest.shape_points.reshape(len(self.shape), -1)).reshape(
+                -1, 3
+            )
         return pose_bones(points, POINT_BONES, rest.bone_axes, rest.neutral_axes, self.angles, self.scales)
-
-    def _shaped(self, mean: Floats, components: Floats) -> Floats:
-        if self.shape is None:
-            return mean
-        return mean + (self.shape.astype(np.float32) @ components.reshape(len(components), -1)).reshape(-1, 3)
 
     @property
     def is_right(self) -> bool:
@@ -56,10 +55,7 @@ class PosedHand:
 
     def vertices_m(self, *, forearm: bool = False) -> Floats:
         """(V, 3) float32."""
-        rest = template()
-        count = None if forearm else rest.hand_vertex_count
-        transforms = (self.palm_axes @ self.bones[2]).astype(np.float32)
-        transforms[:, :, 3] += self.wrist_m
-        vertices = self._shaped(rest.vertices, rest.shape_vertices)
-        vertices = vertices if self.flesh_m is None else vertices + self.flesh_m
-        return skin(vertices[:count], rest.weights[:count], transforms)
+        skinning = self.palm_axes @ self.bones[2]
+        skinning[:, :, 3] += self.wrist_m
+        shape = np.zeros(len(template().shape_points)) if self.shape is None else self.shape
+        return np.asarray(skin_hands(skinning[None], shape[None], forearm=forearm, flesh_m=self.flesh_m)[0], np.float32)

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from handvox.arrays import Floats, unit
 from handvox.hand.skeleton import POINT_BONES
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, unit
 from handvox.options import Axes
 
 AXIS_SIGNS: dict[Axes, Floats] = {

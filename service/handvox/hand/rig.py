@@ -1,4 +1,7 @@
-"""The hand at rest as a rigged GLB, whose joints take the `openxr` output as it comes."""
+"""The hand at rest as a rigged GLB, whose joints take the `openxr` output as it comes.
+
+trimesh writes no skins, and pygltflib only mirrors this JSON, so the buffers would still be packed here.
+"""
 
 import json
 import struct
@@ -7,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Array
 from handvox.hand.template import vertex_normals
 from handvox.hand.topology import topology
+from handvox.numerics.arrays import Array
 from handvox.options import Side
 
 _COMPONENT_TYPES = {"uint16": 5123, "float32": 5126}

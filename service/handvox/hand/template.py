@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, kernel, unit
+from handvox.numerics.arrays import Floats, Integers, kernel, unit
 
 
 def vertex_normals(vertices: Floats, faces: Integers) -> Floats:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers
-from handvox.bundle import Bundle
+from handvox.bundles.bundle import Bundle
 from handvox.hand.layout import Layout, own_layout
 from handvox.hand.openxr import AXIS_SIGNS, BONE_XR_JOINTS, XR_NAMES, XR_PARENTS, quaternions, xr_frames, xr_positions
 from handvox.hand.template import template
+from handvox.numerics.arrays import Floats, Integers
 from handvox.options import Axes, Side, check_choice
 from handvox.result import array_field
 
@@ -67,7 +67,7 @@ def _rest_hand(layout: Layout, side: Side, axes: Axes) -> RestHand:
 
 def topology(axes: Axes = "opencv", model: str | Path | None = None) -> Topology:
     """The mesh's fixed parts, for results in these `axes`. Only a model trained on another mesh needs naming."""
-    stored = None if model is None else Bundle.open(model).manifest["method"].get("layout")
+    stored = None if model is None else Bundle.open(model).manifest["pipeline"].get("layout")
     return topology_of(Layout.of(stored) if stored else own_layout(), axes)
 
 

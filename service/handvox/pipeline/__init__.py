@@ -1,0 +1,1 @@
+"""The stages that take frames to hands. `stages.py` has their order."""

@@ -1,218 +1,163 @@
-"""Hands through a stream: each is looked for where it was, and keeps its id and side.
+"""Hands through streams: each is looked for where it was, and keeps its id and side.
 
-A look that is aligned to a hand's last pose tends to find that pose again, whatever is there. So such looks only
+A pass that is aligned to a hand's last pose tends to find that pose again, whatever is there. So such passes only
 place a hand. Belief in it comes from searches that start afresh, as a single frame's does.
 """
 
-import math
-from collections.abc import Container
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import count
-
 import numpy as np
 
-from handvox.arrays import Floats, Integers, centre_of
-from handvox.frames.frame import NOMINAL_INTERVAL_S
-from handvox.frames.view import View
-from handvox.options import HANDS_IN_A_STREAM, Options
-from handvox.pipeline.fit import Build
-from handvox.pipeline.locate import Candidate
-from handvox.pipeline.method import Method
-from handvox.pipeline.outputs import Geometry, describe, measure
-from handvox.pipeline.search import (
-    SAME_HAND_M,
-    WORTH_A_SECOND_LOOK,
-    Query,
-    Sighting,
-    confirm,
-    glance,
-    hands_among,
-    is_apart,
-    look_at,
-    propose,
-)
-from handvox.pipeline.smoothing import Smoother
-from handvox.pipeline.steps import Steps
-from handvox.result import Hand
+from handvox.numerics.arrays import Floats
+from handvox.numerics.geometry import affine, inverted
+from handvox.numerics.rows import objects
+from handvox.pipeline import accept, refine
+from handvox.pipeline.accept import SAME_HAND_M
+from handvox.pipeline.batch import Batch, Job
+from handvox.pipeline.detect import proposals_at
+from handvox.pipeline.poses import Poses, Proposals
+from handvox.pipeline.track_state import BROKEN_AFTER_S, Track
 
 _SEARCH_EVERY = 8  # frames, while every hand is sure
-# Logits of being a hand.
-_SURE = 2.0  # a hand below this is checked on every frame
-_SURE_AT_ONCE, _FRAMES_TO_CONFIRM = 1.0, 3  # a new hand below this is reported once it has lasted so many frames
-_MOST_BELIEF, _PLAINLY_NONE = 4.0, -3.0  # what past frames can count for, and what no past outweighs
-_HEAD_START = 1.0  # of a reported hand over a newcomer
-_REMEMBERED_S = 1.5
-BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
+_SURE = 2.0  # a hand with a lower logit is checked on every frame
+_SURE_AT_ONCE, _FRAMES_TO_CONFIRM = 1.0, 3  # a new hand below this logit is reported once it has lasted so many frames
 _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
-_MOST_SIDE_EVIDENCE, WRONG_SIDE = 12.0, -3.0
+_LONGEST_PREDICTION_S, _NEAREST_M = 0.1, 0.05
+_WRONG_SIDE, _MOST_SIDE_EVIDENCE, _MOST_SIDE_EVIDENCE_A_FRAME = -3.0, 12.0, 3.0
 
 
-def seconds_between(before: float | None, now: float | None) -> float:
-    """Of two frames' timestamps. A clock that runs backward has been restarted, as when a clip loops."""
-    if before is None or now is None or now == before:
-        return NOMINAL_INTERVAL_S
-    return max(now - before, 1e-4) if now > before else 2 * BROKEN_AFTER_S
+def _in_camera(pairs: list[tuple[Job, Track]], points_m: list[Floats]) -> Floats:
+    """Points of tracks, in this frame's camera space. Results about the wrist are placed as in their last frame."""
+    placements = [track.placement if job.view.placement is None else job.view.placement for job, track in pairs]
+    return affine(np.array(points_m), inverted(np.array(placements)))
 
 
-def gathered_evidence(so_far: float, seen: Sighting) -> float:
-    """That a track has the right side. No one frame counts for much, and old frames do not count for ever."""
-    return min(so_far + min(max(seen.side_evidence, -3), 3), _MOST_SIDE_EVIDENCE)
+def follow(batch: Batch) -> Poses:
+    """Read each tracked hand where its motion predicts it. That can lose a hand, but cannot raise its score."""
+    frames, pairs = [], []
+    for frame, job in enumerate(batch.jobs):
+        for track in sorted(job.tracks.following, key=lambda track: -track.belief) if job.tracks else ():
+            if track.side_evidence < _WRONG_SIDE if job.side_hint is None else job.side_hint != track.is_right:
+                track.side_evidence = 0  # the search that follows reads its side afresh
+            else:
+                frames.append(frame)
+                pairs.append((job, track))
+    if not pairs:
+        return batch.no_poses()
+    tracks = [track for _, track in pairs]
+    expected_m = _in_camera(pairs, [t.joints_m + t.velocity * min(t.unseen_s, _LONGEST_PREDICTION_S) for t in tracks])
+    poses = refine.read_aligned(batch, np.array(frames), expected_m, np.array([track.is_right for track in tracks]))
+    refine.recentre(batch, poses, poses.hand_logit > refine.HOPELESS)
+    poses.tracks, poses.score_logit = objects(tracks), np.array([track.belief for track in tracks])
+    centres_m, logits, kept = poses.centre_m.tolist(), poses.hand_logit.tolist(), list[int]()
+    for row, frame in enumerate(frames):
+        is_apart = batch.is_apart(centres_m[row], [centres_m[i] for i in kept if frames[i] == frame], SAME_HAND_M / 2)
+        if is_apart and logits[row] > refine.HOPELESS and centres_m[row][2] > _NEAREST_M:
+            kept.append(row)
+    return poses.keep(kept)
 
 
-@dataclass(eq=False)
-class _Track:
-    """In the result's space, so that it holds while the camera moves."""
+def frames_to_search(batch: Batch, followed: Poses) -> list[int]:
+    """Every single frame, and a stream's if it is time, or if one of its hands is in doubt or has just been lost."""
+    centres_m, logits, frames = followed.centre_m.tolist(), followed.hand_logit.tolist(), []
+    for frame, (job, rows) in enumerate(zip(batch.jobs, batch.rows_by_frame(followed.frame_index), strict=True)):
+        if job.tracks and rows and job.tracks.frames_since_search < _SEARCH_EVERY:
+            tracks = [followed.tracks[row] for row in rows]
+            all_sure = all(
+                min(track.belief, logits[row]) >= _SURE and accept.is_wanted(job, centres_m[row], track.belief)
+                for row, track in zip(rows, tracks, strict=True)
+            )
+            just_lost = any(track.unseen_s < BROKEN_AFTER_S for track in job.tracks.absent(tracks))
+            if all_sure and not (just_lost and len(rows) < job.max_hands):
+                continue
+        if job.tracks:
+            job.tracks.frames_since_search = 0
+        frames.append(frame)
+    return frames
 
-    is_right: bool  # as the picture shows it
-    joints_m: Floats
-    id: int | None = None  # until it is reported
-    belief: float = 0.0  # log odds that it is a hand
-    frames: int = 0
-    build: Build = field(default_factory=Build)
-    velocity: Floats = field(default_factory=lambda: np.zeros(3))
-    side_evidence: float = 0.0
-    unseen_s: float = math.inf
-    smoother: Smoother | None = None
 
-    @property
-    def rank(self) -> float:
-        """Its claim to a place, when there are more hands than places."""
-        return self.belief if self.id is None else self.belief + _HEAD_START
+def recheck(batch: Batch, followed: Poses, frames: list[int], proposals: Proposals) -> Poses:
+    """The followed hands, less those that a search of their frame does not bear out."""
+    rows = [row for row, frame in enumerate(followed.frame_index.tolist()) if frame in frames]
+    if not rows:
+        return followed
+    for row, logit in zip(rows, _fresh_logits(batch, followed.keep(rows), proposals).tolist(), strict=True):
+        followed.tracks[row].weigh(logit)
+        followed.score_logit[row] = followed.tracks[row].belief
+    centres_m, frame_index, kept = followed.centre_m.tolist(), followed.frame_index.tolist(), list[int]()
+    for row, frame in enumerate(frame_index):
+        others_m = [centres_m[other] for other in kept if frame_index[other] == frame]
+        is_wanted = accept.is_wanted(batch.jobs[frame], centres_m[row], followed.score_logit[row])
+        if row not in rows or (is_wanted and batch.is_apart(centres_m[row], others_m, SAME_HAND_M)):
+            kept.append(row)
+    return followed.keep(kept)
 
-    def weigh(self, logit: float) -> None:
-        """A hand that was sure outlasts a poor frame or two. The same evidence, repeated, adds nothing."""
-        remembered = (min(self.belief, _MOST_BELIEF) + logit) / 2
-        self.belief = logit if logit < _PLAINLY_NONE else max(logit, remembered)
 
-    def advance(self, geometry: Geometry, seen: Sighting, smooth: bool, palm: Integers) -> Geometry:
-        broken = self.unseen_s > BROKEN_AFTER_S
-        if not smooth:
-            self.smoother = None
-        elif broken or self.smoother is None:
-            self.smoother = Smoother(geometry)
+def _fresh_logits(batch: Batch, followed: Poses, proposals: Proposals) -> Floats:
+    """The score's logit that a single frame's search gives at each followed hand's place."""
+    config, distance_m, places = batch.config, batch.modality.distance_m, []
+    proposed_m, rows = proposals.regions.centre_m.tolist(), batch.rows_by_frame(proposals.regions.frame_index)
+    for frame, centre_m in zip(followed.frame_index.tolist(), followed.centre_m.tolist(), strict=True):
+        near = [row for row in rows[frame] if distance_m(centre_m, proposed_m[row]) < SAME_HAND_M]
+        if near and config.accept.detector_weight:
+            places.append((frame, proposed_m[near[0]], proposals.detector_logit[near[0]]))
         else:
-            geometry = self.smoother(geometry, float(seen.pose.errors_m.mean()), self.unseen_s)
-        joints_m = geometry.joints_m
-        moved_m = centre_of((joints_m - self.joints_m)[palm])
-        self.velocity = np.zeros(3) if broken else 0.4 * self.velocity + 0.6 * moved_m / self.unseen_s
-        self.side_evidence = gathered_evidence(self.side_evidence, seen)
-        self.joints_m, self.unseen_s = joints_m, 0.0
-        return geometry
+            places.append((frame, centre_m, config.detect.min_logit - 1))
+    first, passed = refine.first_pass(batch, proposals_at(config, places))
+    logits, followed = np.full(len(followed), -np.inf), followed[passed]
+    fresh = accept.final_logit(config, first.score_logit, followed.hand_logit)
+    if (doubtful := first.score_logit <= _SURE).any():  # these need an aligned pass of their own
+        poses = refine.refine_poses(batch, first[doubtful])
+        apart_m = np.array([*map(distance_m, followed.centre_m[doubtful].tolist(), poses.centre_m.tolist())])
+        fresh[doubtful] = np.where(apart_m < SAME_HAND_M, poses.score_logit, -np.inf)
+    logits[passed] = fresh
+    return logits
 
 
-class Tracks:
-    """One stream's memory. Its frames must come one at a time."""
-
-    def __init__(self, method: Method) -> None:
-        self._method = method
-        self._following: list[_Track] = []
-        self._lost: list[_Track] = []
-        self._ids = count()
-        self._timestamp: float | None = None
-        self._since_search = 0
-
-    def update(self, view: View, timestamp: float | None, options: Options, smooth: bool) -> Steps[list[Hand]]:
-        self._tick(timestamp)
-        query, sightings = Query.of(view, options, HANDS_IN_A_STREAM), dict[_Track, Sighting]()
-        for track in sorted(self._following, key=lambda track: -track.belief):
-            seen = yield from self._follow(view, track, query.is_right)
-            if seen and is_apart(seen.pose.centre_m, sightings.values(), SAME_HAND_M / 2):
-                sightings[track] = seen
-        if self._search_is_due(view, query, sightings):
-            sightings = yield from self._search(view, query, sightings)
-        kept = sorted(sightings, key=lambda track: -track.rank)[: query.max_hands]
-        self._lost = [track for track in self._absent(kept) if track.unseen_s < _REMEMBERED_S]
-        self._following, hands = kept, []
-        for track in kept:
-            track.frames += 1
-            if track.id is None and (track.belief > _SURE_AT_ONCE or track.frames >= _FRAMES_TO_CONFIRM):
-                track.id = next(self._ids)
-            seen = sightings[track]
-            geometry, occupancy = yield from measure(self._method, view, seen, options, track.build)
-            timed = timestamp is not None and track.unseen_s <= BROKEN_AFTER_S
-            geometry = track.advance(geometry, seen, smooth, self._method.layout.palm)
-            if track.id is not None:
-                velocity = track.velocity if timed else None
-                hands.append(
-                    describe(view, seen, geometry, occupancy, options, self._method.layout, track.id, velocity)
+def associate(batch: Batch, followed: Poses, found: Poses) -> Poses:
+    """All hands to measure. In a stream, each found one continues a lost track or starts one, and the best stay."""
+    if len(found) and any(job.tracks for job in batch.jobs):
+        _identify(batch, followed, found)
+    poses, kept = followed.joined(found), []
+    tracks: list[Track] = poses.tracks.tolist()
+    for job, rows in zip(batch.jobs, batch.rows_by_frame(poses.frame_index), strict=True):
+        if job.tracks:
+            rows = sorted(rows, key=lambda row: -tracks[row].rank)[: job.max_hands]
+            job.tracks.keep([tracks[row] for row in rows])
+            for row, track in zip(rows, job.tracks.following, strict=True):
+                evidence = min(
+                    max(poses.side_logit.item(row), -_MOST_SIDE_EVIDENCE_A_FRAME), _MOST_SIDE_EVIDENCE_A_FRAME
                 )
-        return sorted(hands, key=lambda hand: hand.id or 0)
+                track.side_evidence = min(track.side_evidence + evidence, _MOST_SIDE_EVIDENCE)
+                track.frames += 1
+                if track.id is None and (track.belief > _SURE_AT_ONCE or track.frames >= _FRAMES_TO_CONFIRM):
+                    track.id = next(job.tracks.ids)
+        kept += rows
+    return poses.keep(kept)
 
-    def _absent(self, present: Container[_Track]) -> list[_Track]:
-        """The hands that have been reported, and are not among those `present`."""
-        return [track for track in (*self._lost, *self._following) if track.id is not None and track not in present]
 
-    def _tick(self, timestamp: float | None) -> None:
-        seconds, self._timestamp = seconds_between(self._timestamp, timestamp), timestamp
-        self._since_search += 1
-        for track in (*self._following, *self._lost):
-            track.unseen_s += seconds
-            if track.unseen_s > BROKEN_AFTER_S:
-                track.build.loosen()
-
-    def _follow(self, view: View, track: _Track, told_side: bool | None) -> Steps[Sighting | None]:
-        """Look where its motion predicts a hand. That look can lose it or put it in doubt, but not raise its score."""
-        expected_m = view.from_space(track.joints_m + track.velocity * min(track.unseen_s, 0.1))
-        wrong_side = track.side_evidence < WRONG_SIDE if told_side is None else told_side != track.is_right
-        if wrong_side or centre_of(expected_m)[2] < 0.05:
-            track.side_evidence = 0
-            return None  # the search that follows reads its side afresh
-        seen = yield from look_at(view.depth, self._method, expected_m, track.is_right)
-        if seen.logit > WORTH_A_SECOND_LOOK and seen.is_off_centre:
-            seen = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
-        return replace(seen, logit=track.belief) if seen.logit > WORTH_A_SECOND_LOOK else None
-
-    def _search_is_due(self, view: View, query: Query, followed: dict[_Track, Sighting]) -> bool:
-        has_room = len(followed) < query.max_hands
-        return (
-            not followed
-            or self._since_search >= _SEARCH_EVERY
-            or any(min(seen.logit, seen.pose.hand_logit) < _SURE for seen in followed.values())
-            or not all(query.admits(view.depth, seen) for seen in followed.values())
-            or (has_room and any(track.unseen_s < BROKEN_AFTER_S for track in self._absent(followed)))
-        )
-
-    def _search(self, view: View, query: Query, followed: dict[_Track, Sighting]) -> Steps[dict[_Track, Sighting]]:
-        """The followed hands that the frame itself bears out, and any new ones that may take a place."""
-        self._since_search, sightings = 0, dict[_Track, Sighting]()
-        candidates = yield from propose(view.depth, self._method, query)
-        for track, seen in followed.items():
-            track.weigh((yield from self._rate_afresh(view, track, seen, candidates)))
-            seen = replace(seen, logit=track.belief)
-            if query.admits(view.depth, seen) and is_apart(seen.pose.centre_m, sightings.values()):
-                sightings[track] = seen
-        if sum(track.belief > _MOST_BELIEF for track in sightings) < query.max_hands:
-            for seen in (yield from hands_among(view.depth, self._method, query, candidates, [*sightings.values()])):
-                track, seen = yield from self._identify(view, seen, self._absent(sightings))
-                track.belief, sightings[track] = seen.logit, seen
-        return sightings
-
-    def _rate_afresh(self, view: View, track: _Track, seen: Sighting, candidates: list[Candidate]) -> Steps[float]:
-        """The logit that a single frame's search gives at a followed hand's place."""
-        method, centre_m = self._method, seen.pose.centre_m
-        near = (each for each in candidates if math.dist(each.centre_m, centre_m) < SAME_HAND_M)
-        first = yield from glance(view.depth, method, next(near, Candidate(centre_m, method.least_detector_logit - 1)))
-        if first is None:
-            return -math.inf
-        if first.logit > _SURE:  # no last look is needed to bear it out
-            return first.rating(method, seen).logit
-        fresh = yield from confirm(method, first, partial(look_at, view.depth, method), track.is_right)
-        return fresh.logit if fresh and math.dist(fresh.pose.centre_m, centre_m) < SAME_HAND_M else -math.inf
-
-    def _identify(self, view: View, seen: Sighting, absent: list[_Track]) -> Steps[tuple[_Track, Sighting]]:
-        """The `absent` track that this hand continues, or a new one."""
-
-        def apart_m(track: _Track) -> float:
-            return math.dist(view.from_space(track.joints_m.mean(0)), seen.pose.centre_m)
-
-        for track in sorted(absent, key=lambda track: (track.is_right != seen.is_right, apart_m(track))):
-            if track.is_right == seen.is_right and apart_m(track) < _REACH_M + _REACH_M_S * track.unseen_s:
-                return track, seen
-            if (
-                track.side_evidence > 0 and apart_m(track) < _REACH_M and track.unseen_s < BROKEN_AFTER_S
-            ):  # one frame's side counts for less
-                again = yield from look_at(view.depth, self._method, seen.pose.joints_m, track.is_right)
-                if again.is_hand and again.side_evidence + track.side_evidence / 3 > seen.side_evidence:
-                    return track, replace(again, logit=seen.logit)
-        return _Track(seen.is_right, seen.pose.joints_m), seen
+def _identify(batch: Batch, followed: Poses, found: Poses) -> None:
+    """Give each found hand of a stream its track. A lost track's side outweighs what one frame says of it."""
+    taken, rivals = set(followed.tracks), dict[int, Track]()
+    for row, job in enumerate(batch.jobs_of(found.frame_index)):
+        if job.tracks is None:
+            continue
+        apart_m = {}
+        for lost in job.tracks.absent(taken):
+            last_m = _in_camera([(job, lost)], [lost.joints_m])[0].mean(0)
+            apart_m[lost] = batch.modality.distance_m(found.centre_m[row].tolist(), last_m.tolist())
+        is_right, nearest = bool(found.is_right[row]), sorted(apart_m, key=apart_m.__getitem__)
+        same = [t for t in nearest if t.is_right == is_right and apart_m[t] < _REACH_M + _REACH_M_S * t.unseen_s]
+        other = [t for t in nearest if t.side_evidence > 0 and apart_m[t] < _REACH_M and t.unseen_s < BROKEN_AFTER_S]
+        found.tracks[row] = same[0] if same else Track(is_right)
+        taken.add(found.tracks[row])
+        if other and not same:
+            rivals[row] = other[0]
+    mirrored = refine.read_again(batch, found, np.isin(np.arange(len(found)), [*rivals]), found.regions.mirrored)
+    for place, (row, rival) in enumerate(rivals.items()):
+        outweighs = mirrored.side_logit[place] + rival.side_evidence / 3 > found.side_logit[row]
+        if outweighs and mirrored.hand_logit[place] > 0 and rival not in taken:
+            mirrored.score_logit[place], mirrored.tracks[place] = found.score_logit[row], rival
+            found[[row]] = mirrored[[place]]
+            taken.add(rival)
+    for track, logit in zip(found.tracks, found.score_logit.tolist(), strict=True):
+        if track:
+            track.belief = logit

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from handvox.arrays import Floats
 from handvox.hand.layout import Layout
+from handvox.numerics.arrays import Floats
 
 _ROUNDS, _TO_ORIGINAL, _OWN_SHARE = 3, 0.1, 0.5
 

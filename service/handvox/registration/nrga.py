@@ -11,8 +11,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from handvox.arrays import Floats, Integers, kernel
 from handvox.hand.layout import Layout
+from handvox.numerics.arrays import Floats, Integers, kernel
 from handvox.voxels.occupancy import skin_points
 
 _DAMPING = 0.8

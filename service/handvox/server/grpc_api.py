@@ -10,7 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from handvox.errors import HandvoxError, UnavailableError
-from handvox.frames.frame import check_bytes
+from handvox.frames.limits import check_bytes
 from handvox.hand.topology import topology_of
 from handvox.options import Options
 from handvox.result import Result
@@ -75,8 +75,8 @@ class _Servicer:
         response = pb.GetTopologyResponse()
         async with self._call(context, "grpc"):
             estimator = self._service.estimator(request.model or None)
-            proto.fill(response.topology, topology_of(estimator.method.layout, request.axes or "opencv"))
-            response.takes_pictures = estimator.takes_pictures
+            proto.fill(response.topology, topology_of(estimator.config.layout, request.axes or "opencv"))
+            response.takes_pictures = estimator.bundle.takes_pictures
         return response
 
 

@@ -1,4 +1,7 @@
-"""More processes on the same ports, since Python's share of each frame keeps one from using many cores."""
+"""More processes on the same ports, since Python's share of each frame keeps one from using many cores.
+
+`multiprocessing` would hand them their settings as a pickle, and the server unpickles nothing.
+"""
 
 import asyncio
 import json

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from handvox.arrays import Array
+from handvox.drawing.overlays import preview_jpeg
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
 from handvox.frames.camera_files import parse_camera
@@ -17,8 +17,8 @@ from handvox.frames.decode import decode_npy
 from handvox.hand.layout import Layout
 from handvox.hand.rig import rigged_glb
 from handvox.hand.topology import Topology, topology_of
+from handvox.numerics.arrays import Array
 from handvox.options import Axes, Options, Side, described
-from handvox.pictures import preview_jpeg
 from handvox.result import Refusal, Result
 from handvox.server.service import Service
 from handvox.server.uploads import PARTS, uploaded
@@ -100,7 +100,7 @@ def _parse(service: Service, request: Request, parts: dict[str, bytes]) -> tuple
 
     if "rays" in parts or "rays" in lens:
         lens["rays"] = load_rays("")
-    from_file = parse_camera(parts["camera"], load_rays).given() if "camera" in parts else {}
+    from_file = Camera.of(parse_camera(parts["camera"], load_rays)).given() if "camera" in parts else {}
     return EncodedFrame(parts["frame"], **framing), Camera(**from_file | lens), asked
 
 
@@ -152,7 +152,7 @@ def rest_routes(service: Service) -> APIRouter:
             encoded, camera, _ = _parse(service, request, parts)
             frame = encoded.decode(camera)
             return Response(
-                preview_jpeg(frame, camera), headers={"X-Frame-Width": str(frame.depth.shape[1])}, media_type=_JPEG
+                preview_jpeg(frame, camera), headers={"X-Frame-Width": str(frame.pixels.shape[1])}, media_type=_JPEG
             )
 
         authorize(request)
@@ -165,7 +165,7 @@ def rest_routes(service: Service) -> APIRouter:
         """The mesh's triangles, rest pose, UVs and skin weights."""
         authorize(request)
         asked = _TopologyParameters(**sort_values(request.query_params.multi_items(), _TopologyParameters)[0])
-        return Response(_topology_json(service.estimator(asked.model).method.layout, asked.axes), media_type=_JSON)
+        return Response(_topology_json(service.estimator(asked.model).config.layout, asked.axes), media_type=_JSON)
 
     @router.get("/v1/topology.glb", **_documented({_GLB: _FILE}, _RigParameters))
     async def get_rig(request: Request) -> Response:
@@ -184,7 +184,7 @@ def rest_routes(service: Service) -> APIRouter:
                 own.backend.name,
                 own.backend.device,
                 own.backend.precision,
-                "color" if own.takes_pictures else "depth",
+                own.config.modality,
             )
             for name, own in service.models.items()
         ]

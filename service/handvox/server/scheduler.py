@@ -3,13 +3,14 @@
 import asyncio
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from time import perf_counter
 
-from handvox.backends.base import Backend
-from handvox.pipeline.steps import Steps, run_together
+from handvox.backends.timed import TimedBackend
+from handvox.estimator import HandEstimator, Request
 from handvox.result import Result
 from handvox.server.telemetry import Telemetry
 
@@ -18,8 +19,8 @@ _BOOKED_SHARE = 0.75  # of the workers' time
 
 @dataclass(eq=False)
 class _Job:
-    backend: Backend
-    steps: Steps[Result]
+    estimator: HandEstimator
+    prepare: Callable[[], Request]
     future: asyncio.Future[Result]
     queued: float = field(default_factory=perf_counter)
 
@@ -38,10 +39,10 @@ class Scheduler:
         for worker in self._workers:
             worker.start()
 
-    async def run(self, backend: Backend, steps: Steps[Result]) -> Result:
-        """`steps` start on a worker. Cancelling the caller takes a waiting job out of the queue."""
+    async def run(self, estimator: HandEstimator, prepare: Callable[[], Request]) -> Result:
+        """`prepare` decodes the frame, on a worker. Cancelling the caller takes a waiting job out of the queue."""
         future = asyncio.get_running_loop().create_future()
-        job = _Job(backend, steps, future)
+        job = _Job(estimator, prepare, future)
         with self._lock:
             self._jobs.append(job)
             if self._idle:
@@ -87,22 +88,29 @@ class Scheduler:
 
     def _next_batch(self) -> list[_Job]:
         batch: list[_Job] = []
-        backend = self._jobs[0].backend if self._jobs else None
-        while self._jobs and self._jobs[0].backend is backend and len(batch) < backend.batch_size:
+        estimator = self._jobs[0].estimator if self._jobs else None
+        while self._jobs and self._jobs[0].estimator is estimator and len(batch) < estimator.backend.batch_size:
             batch.append(self._jobs.popleft())
         return batch
 
     def _serve(self, batch: list[_Job]) -> None:
-        started, backend = perf_counter(), batch[0].backend
-        for job in batch:
-            self._telemetry.queue.observe(started - job.queued)
-        try:
-            outcomes = run_together(backend, [job.steps for job in batch], self._telemetry.observe)
-        except Exception as error:
-            outcomes = [error] * len(batch)
+        started, estimator = perf_counter(), batch[0].estimator
+        requests: dict[_Job, Request] = {}
+        outcomes: dict[_Job, Result | Exception] = {}
+        with TimedBackend(estimator.backend, self._telemetry.observe, len(batch)) as backend:
+            for job in batch:
+                self._telemetry.queue.observe(started - job.queued)
+                try:
+                    requests[job] = job.prepare()
+                except Exception as error:
+                    outcomes[job] = error
+            try:
+                outcomes |= zip(requests, estimator.answer_all([*requests.values()], backend), strict=True)
+            except Exception as error:
+                outcomes |= dict.fromkeys(requests, error)
         self._usual_frame_s += 0.03 * (min((perf_counter() - started) / len(batch), 0.1) - self._usual_frame_s)
-        for job, outcome in zip(batch, outcomes, strict=True):
-            job.future.get_loop().call_soon_threadsafe(_settle, job.future, outcome)
+        for job in batch:
+            job.future.get_loop().call_soon_threadsafe(_settle, job.future, outcomes[job])
 
 
 def _settle(future: asyncio.Future[Result], outcome: Result | Exception) -> None:

@@ -3,20 +3,14 @@
 import asyncio
 import gc
 import hmac
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
-from handvox.bundle import DEFAULT_MODEL, Bundle
+from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
-from handvox.estimator import HandEstimator
+from handvox.estimator import HandEstimator, Request
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame
-from handvox.frames.view import View
 from handvox.options import Options
-from handvox.pipeline.steps import Steps
-from handvox.registration import warm_registrations
 from handvox.result import Result
 from handvox.server.scheduler import Scheduler
 from handvox.server.settings import Settings
@@ -45,20 +39,9 @@ class Service:
         """Check each model against its reference, and load the kernels of every kind of frame and lens."""
         for estimator in self.models.values():
             estimator.verify()
-            if estimator.takes_pictures:  # a large one is cropped by another kernel
-                estimator.estimate(np.zeros((1024, 1024, 3), np.uint8))
-        depth_model = next((each for each in self.models.values() if not each.takes_pictures), None)
-        if depth_model:
-            self._warm_depth(depth_model)
+            for frame in estimator.modality.warm_up_frames():
+                estimator.estimate(frame)
         self.warm = True
-
-    @staticmethod
-    def _warm_depth(estimator: HandEstimator) -> None:
-        warm_registrations()
-        for dtype in (np.uint16, np.float32):
-            camera = Camera(8, 8, 4, 4, distortion=(0.01, 0, 0, 0))
-            View.of(Frame(np.zeros((8, 8), dtype)), camera).pixels(np.ones((1, 3)))
-        estimator.estimate(np.ones((8, 8), np.float32), Camera(8, 8, 4, 4))
 
     def estimator(self, model: str | None) -> HandEstimator:
         if model is not None and model not in self.models:
@@ -66,7 +49,7 @@ class Service:
         return self.models[model or next(iter(self.models))]
 
     def takes_pictures(self, options: Options) -> bool:
-        return self.estimator(options.model).takes_pictures
+        return self.estimator(options.model).bundle.takes_pictures
 
     def authorize(self, authorization: object) -> None:
         """`authorization` is the value of that header: "Bearer" and the key."""
@@ -132,16 +115,11 @@ class Service:
             asyncio.get_running_loop().call_later(_SWEEP_AFTER_S, sweep)
 
     async def estimate(self, frame: EncodedFrame, camera: Camera | None, options: Options) -> Result:
-        estimator = self.estimator(options.model)
+        return await self.run(self.estimator(options.model), lambda: Request(frame.decode(camera), camera, options))
 
-        def steps() -> Steps[Result]:
-            return (yield from estimator.steps(frame.decode(camera), camera, options))
-
-        return await self.run(estimator, steps())
-
-    async def run(self, estimator: HandEstimator, steps: Steps[Result]) -> Result:
+    async def run(self, estimator: HandEstimator, prepare: Callable[[], Request]) -> Result:
         try:
-            result = await self.scheduler.run(estimator.backend, steps)
+            result = await self.scheduler.run(estimator, prepare)
         except HandvoxError as error:
             self.telemetry.frames.labels(error.code).inc()
             self._sweep_soon()

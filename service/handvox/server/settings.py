@@ -1,13 +1,16 @@
-"""The server's settings. Each is a flag of `handvox serve`, and a variable named HANDVOX_ and its name in capitals."""
+"""The server's settings. Each is a flag of `handvox serve`, and a variable named HANDVOX_ and its name in capitals.
+
+Typer reads both. pydantic-settings would only do that again, and its import would add 0.19 s to every command.
+"""
 
 import math
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from handvox.cores import default_workers, quota_bytes, usable_cores
 from handvox.errors import BadOptionError
 from handvox.options import described
+from handvox.system.cores import default_workers, quota_bytes, usable_cores
 
 _POSITIVE = ("processes", "workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout")
 _CORES_A_PROCESS = 2  # about 30% of a served frame's time holds Python's lock

@@ -1,18 +1,19 @@
 """One stream, whichever transport carries it."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 
 from handvox.errors import HandvoxError, TimedOutError
+from handvox.estimator import Request
 from handvox.frames.camera import Camera
-from handvox.frames.frame import check_bytes
+from handvox.frames.limits import check_bytes
+from handvox.frames.newest import Newest
 from handvox.options import Options
-from handvox.pipeline.steps import Steps
 from handvox.result import Result
 from handvox.server.service import Service
 from handvox.tracker import HandTracker
@@ -36,8 +37,7 @@ class Stream:
     def __init__(self, service: Service, send: Callable[[Result | int], Awaitable[None]]) -> None:
         """`send` gets each result, and the number of each frame that is passed over."""
         self._service, self._send = service, send
-        self._waiting: tuple[int, float, Incoming] | None = None
-        self._skipped, self._swap = 0, threading.Lock()  # a worker takes the frame, at the last moment
+        self._slot = Newest[tuple[int, float, Incoming]]()  # a worker takes the frame, at the last moment
         self._taken: tuple[int, int, float | None] = (0, 0, None)
         self._notices: deque[int] = deque(maxlen=_MOST_NOTICES)
         self._arrived, self._room, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
@@ -54,13 +54,15 @@ class Stream:
             while True:
                 self._arrived.clear()
                 for task in (reader, helpers[0]):
-                    if task.done() and (self._waiting is None or not isinstance(task.exception(), HandvoxError)):
+                    if task.done() and (self._slot.waiting is None or not isinstance(task.exception(), HandvoxError)):
                         task.result()
                 self._service.check_ready()
-                if self._waiting:
-                    result = await self._answer(self._waiting[2])
-                    while self._waiting and not self._service.draining.is_set():  # sent while the next is worked on
-                        result, _ = await asyncio.gather(self._answer(self._waiting[2]), self._deliver(result))
+                if self._slot.waiting:
+                    result = await self._answer(self._slot.waiting[2])
+                    while (
+                        self._slot.waiting and not self._service.draining.is_set()
+                    ):  # sent while the next is worked on
+                        result, _ = await asyncio.gather(self._answer(self._slot.waiting[2]), self._deliver(result))
                     await self._deliver(result)
                 elif reader.done():
                     return
@@ -94,7 +96,7 @@ class Stream:
         with ExitStack() as held:
             async for request in requests:
                 number = number + 1 if request.frame.number is None else request.frame.number
-                while request.recording and self._waiting:
+                while request.recording and self._slot.waiting:
                     self._room.clear()
                     await self._room.wait()
                 held.close()
@@ -102,10 +104,7 @@ class Stream:
                 self._offer(number, request)
 
     def _offer(self, number: int, request: Incoming) -> None:
-        with self._swap:
-            replaced, self._waiting = self._waiting, (number, perf_counter(), request)
-            self._skipped += replaced is not None
-        if replaced:
+        if replaced := self._slot.put((number, perf_counter(), request)):
             self._service.telemetry.skipped.inc()
             self._notices.append(replaced[0])
             self._noticed.set()
@@ -117,22 +116,19 @@ class Stream:
             self._tracker = HandTracker(self._service.estimator(first.options.model), smooth=smooth)
         estimator = self._tracker.estimator
         try:
-            result = await self._service.run(estimator, self._steps(self._tracker))
+            result = await self._service.run(estimator, partial(self._prepare, self._tracker))
         except HandvoxError as error:
             result = Result.refused(error, estimator.bundle.name)
         self._room.set()
         number, skipped, timestamp = self._taken
         return replace(result, frame=number, skipped=skipped, timestamp=timestamp)
 
-    def _steps(self, tracker: HandTracker) -> Steps[Result]:
-        with self._swap:
-            assert self._waiting
-            (number, arrived, request), skipped = self._waiting, self._skipped
-            self._waiting, self._skipped = None, 0
+    def _prepare(self, tracker: HandTracker) -> Request:
+        (number, arrived, request), skipped = self._slot.take()
         self._taken = number, skipped, None
         check_bytes(len(request.frame.data), self._service.settings.max_body_bytes)
         frame = request.frame.decode(request.camera)
         self._taken = number, skipped, frame.timestamp
         if frame.timestamp is None and not request.recording:
             frame = replace(frame, timestamp=arrived)
-        return (yield from tracker.steps(frame, request.camera, request.options, number))
+        return tracker.request(frame, request.camera, request.options, number)

@@ -18,8 +18,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from handvox.backends.timed import HOST
 from handvox.errors import HandvoxError
-from handvox.pipeline.steps import HOST
 from handvox.server.processes import METRICS_FOLDER
 
 log = logging.getLogger("handvox")

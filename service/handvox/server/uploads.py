@@ -8,7 +8,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from handvox.errors import BadFrameError, BadOptionError, TimedOutError
-from handvox.frames.frame import MOST_BYTES, check_bytes
+from handvox.frames.limits import MOST_BYTES, check_bytes
 from handvox.server.service import Service
 
 PARTS = ("frame", "camera", "rays")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from handvox.drawing.overlays import preview_jpeg
 from handvox.frames.frame import Frame
 from handvox.hand.topology import Topology
 from handvox.options import Axes
-from handvox.pictures import preview_jpeg
 from handvox.result import Result
 from handvox.server.http import HttpServer, viewer_app
 from handvox.server.settings import Settings
@@ -44,7 +44,7 @@ class View:
         self._thread.start()
 
     def show(self, frame: Frame, result: Result, axes: Axes, latency_s: float) -> None:
-        self._newest = _Shown(result, axes, frame.depth.shape[1], latency_s * 1000), frame
+        self._newest = _Shown(result, axes, frame.pixels.shape[1], latency_s * 1000), frame
         self._loop.call_soon_threadsafe(self._changed.set)
 
     def close(self) -> None:

@@ -4,11 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handvox.arrays import Floats, axes_from, determinant
-from handvox.geometry import transformed
+from handvox.numerics.arrays import Floats, determinant, kernel
+from handvox.numerics.geometry import unit_axes
 
-DOWN = np.array([0.0, 1.0, 0.0])
-_RAY_LAST = [np.array([[x, 0, 0], [0, 0, 1], [0, 1, 0]], float) for x in (-1, 1)]
+DOWN, FORWARD = np.array([0.0, 1.0, 0.0]), np.array([0.0, 0.0, 1.0])
+
+
+@kernel
+def cube_axes(forward: Floats, down: Floats, mirrored: bool) -> Floats:
+    """Unit columns (3, 3): z is `forward`, y is as near to `down` as it can be, and x is reversed if `mirrored`."""
+    axes = unit_axes(forward, down)
+    for i in range(3):
+        axes[i, 0], axes[i, 1], axes[i, 2] = axes[i, 0] if mirrored else -axes[i, 0], axes[i, 2], axes[i, 1]
+    return axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +30,7 @@ class Cube:
     @classmethod
     def facing(cls, centre_m: Floats, size_m: float, *, down: Floats = DOWN, mirrored: bool = False) -> "Cube":
         """A cube whose z is the ray through its centre, and whose y is as near to `down` as it can be."""
-        return cls(centre_m, axes_from(centre_m, down) @ _RAY_LAST[bool(mirrored)], size_m)
+        return cls(centre_m, cube_axes(np.array(centre_m, float), np.array(down, float), bool(mirrored)), size_m)
 
     @property
     def mirrored(self) -> bool:
@@ -32,4 +40,4 @@ class Cube:
         return (points_m - self.centre_m) @ self.axes * (2 / self.size_m)
 
     def to_camera(self, points: Floats) -> Floats:
-        return transformed(points, self.axes * (self.size_m / 2), self.centre_m)
+        return points @ (self.axes.T * (self.size_m / 2)) + self.centre_m

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
-from handvox.arrays import Floats
 from handvox.frames.pinhole import DepthImage
+from handvox.numerics.arrays import Floats
 from handvox.voxels.cube import Cube
 from handvox.voxels.other_inputs import accurate_tsdf, directional_tsdf, point_occupancy
 from handvox.voxels.tsdf import COLUMN_SUMS, GRID, projective_tsdf, tsdf_columns

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, Integers, kernel
 from handvox.hand.layout import Layout
+from handvox.numerics.arrays import Array, Floats, Integers, kernel
 
 SHAPE_GRID = 64
 

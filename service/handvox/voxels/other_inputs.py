@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from handvox.arrays import Floats, kernel
 from handvox.frames.pinhole import DepthImage
+from handvox.numerics.arrays import Floats, kernel
 from handvox.voxels.cube import Cube
 from handvox.voxels.tsdf import GRID, NEAREST, TRUNCATION_VOXELS, framing, nearest_pixel, projective_tsdf
 

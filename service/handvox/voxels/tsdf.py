@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from handvox.arrays import Array, Floats, kernel
 from handvox.frames.pinhole import DepthImage, Pinhole
+from handvox.numerics.arrays import Array, Floats, kernel
 from handvox.voxels.cube import Cube
 
 GRID = 88

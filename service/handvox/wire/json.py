@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from handvox.arrays import Array
+from handvox.numerics.arrays import Array
 
 _PACKED = ("vertices", "values", "points")
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_npy, encode_lossless, encode_npy
-from handvox.frames.frame import Frame, check_bytes
+from handvox.frames.frame import Frame
+from handvox.frames.limits import check_bytes
 from handvox.options import Options
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire.request import EncodedFrame
@@ -101,7 +102,7 @@ def with_frame(request: pb.EstimateRequest | pb.TrackRequest, frame: Frame, comp
 
     Parsers merge messages that follow each other, so the pixels are appended, in one copy where protobuf makes four.
     """
-    depth, message = frame.depth, request.frame
+    depth, message = frame.pixels, request.frame
     if depth.dtype.str[1:] in ("u1", "u2", "f4"):
         depth = np.ascontiguousarray(depth, depth.dtype.newbyteorder("<"))
         data = encode_lossless(depth) if compress else depth.reshape(-1).view(np.uint8).data

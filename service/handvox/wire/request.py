@@ -7,7 +7,7 @@ from handvox.errors import BadFrameError
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
 from handvox.frames.frame import Frame
-from handvox.frames.picture import Picture, decode_picture
+from handvox.frames.picture import decode_picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,6 @@ class EncodedFrame:
         if (self.width is None) != (self.height is None):
             raise BadFrameError("give raw pixels both width and height")
         if camera is None:
-            return Picture(decode_picture(self.data, self.width, self.height), self.timestamp)
+            return Frame(timestamp=self.timestamp, color=decode_picture(self.data, self.width, self.height))
         size = (camera.width, camera.height) if self.width is None else (self.width, self.height)
         return Frame(decode_depth(self.data, *size, self.dtype), self.timestamp, self.camera_to_world)

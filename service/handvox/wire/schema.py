@@ -1,4 +1,7 @@
-"""Reads the dataclasses' annotations, for the code that derives other forms from them."""
+"""Reads the dataclasses' annotations, for the code that derives other forms from them.
+
+pydantic has no schema for a NumPy array unless the field's annotation imports it, and results must load without it.
+"""
 
 from dataclasses import Field, fields, is_dataclass
 from functools import cache

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from handvox.hand.cloud import PART_NAMES, part_counts
 from handvox.hand.layout import Layout
-from handvox.hand.skinning import skin
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
+from handvox_models.networks.skinning import skin
 
 Template = Literal["grid", "hand", "parts"]
 _TEMPLATE_M, _TO_CROP, _NUDGE, _BLUR_M = 0.05, 0.3, 0.03, 0.008
@@ -77,10 +77,10 @@ class CloudDecoder(nn.Module):
 
     centre_m: Tensor
 
-    def __init__(self, method: Method, code: int, width: int, template: Template, anchored: bool) -> None:
+    def __init__(self, pipeline: PipelineConfig, code: int, width: int, template: Template, anchored: bool) -> None:
         super().__init__()
-        self.layout, self.template = method.layout, template
-        self.anchor = _Anchor(self.layout, 2 / method.aligned_m) if anchored else None
+        self.layout, self.template = pipeline.layout, template
+        self.anchor = _Anchor(self.layout, 2 / pipeline.pose.aligned_size_m) if anchored else None
         inputs = code + self.layout.joints_m.size * anchored
         self.foldings = nn.ModuleList(_Folding(inputs, width) for _ in PART_NAMES[: None if template == "parts" else 1])
         self.register_buffer(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.color.encoder import Encoder
 from handvox_models.networks.color.folding import CloudDecoder, Template
 from handvox_models.networks.layers import Up, conv
@@ -29,16 +29,16 @@ class ColorNet(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, method: Method, heatmaps: bool, template: Template, width: int) -> None:
+    def __init__(self, pipeline: PipelineConfig, heatmaps: bool, template: Template, width: int) -> None:
         super().__init__()
-        assert method.crop_px
-        self.heatmaps, self.joint_count = heatmaps, len(method.layout.joint_names)
+        assert pipeline.pose.crop_px
+        self.heatmaps, self.joint_count = heatmaps, len(pipeline.layout.joint_names)
         self.encoder, self.to_code = (
             Encoder(keeps_stem=heatmaps),
             nn.Sequential(nn.Linear(512 + 1, CODE), nn.LayerNorm(CODE)),
         )
         self.hand_head = hand_head(CODE, 2 * _HIDDEN, extra=0 if heatmaps else self.joint_count)
-        self.cloud_decoder = CloudDecoder(method, CODE, width, template, anchored=heatmaps)
+        self.cloud_decoder = CloudDecoder(pipeline, CODE, width, template, anchored=heatmaps)
         if heatmaps:
             self.spread, self.up_middle = nn.Linear(CODE, 128), Up(512, 256, conv(256, 128, 1))
             self.mix, self.up_fine = conv(128, 128), Up(128, 128, conv(128, 128))
@@ -46,7 +46,7 @@ class ColorNet(nn.Module):
         else:
             layers = nn.Linear(CODE, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU()
             self.pose_decoder = nn.Sequential(*layers, nn.Linear(_HIDDEN, 3 * self.joint_count))
-        self.register_buffer("cells", cell_grid(method.crop_px // 8), persistent=False)
+        self.register_buffer("cells", cell_grid(pipeline.pose.crop_px // 8), persistent=False)
 
     def forward(self, pictures: Tensor, aligned: Tensor) -> tuple[PoseOutput, Tensor]:
         """The pose in crop coordinates, and the code."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from handvox.hand.layout import Layout
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 
 FEATURES = 2187
 
@@ -72,11 +72,11 @@ class GCNMeshReg(nn.Module):
     neighbours: Tensor
     weights: Tensor
 
-    def __init__(self, method: Method, width: int, blocks: int) -> None:
+    def __init__(self, pipeline: PipelineConfig, width: int, blocks: int) -> None:
         super().__init__()
         self.extractor = voxel_feature_extractor()
         self.register, self.refine = _GraphNetwork(width, blocks), _GraphNetwork(width, blocks)
-        for name, table in zip(("neighbours", "weights"), _one_rings(method.layout), strict=True):
+        for name, table in zip(("neighbours", "weights"), _one_rings(pipeline.layout), strict=True):
             self.register_buffer(name, table, persistent=False)
 
     def forward(self, surface: Tensor, occupancy_logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.kinds import VOXEL_SHAPES
 from handvox.voxels.tsdf import GRID
 from handvox_models.networks.layers import ShapeInputs, cell_centres
@@ -29,8 +29,8 @@ class PaperPoseOutput(NamedTuple):
     heatmaps: Tensor  # (N, J, 44, 44, 44)
 
 
-def _channels(method: Method) -> int:
-    return math.prod(VOXEL_SHAPES[method.voxels][:-3])
+def _channels(pipeline: PipelineConfig) -> int:
+    return math.prod(VOXEL_SHAPES[pipeline.pose.voxels][:-3])
 
 
 def _with_channels(tsdf: Tensor) -> Tensor:
@@ -40,9 +40,9 @@ def _with_channels(tsdf: Tensor) -> Tensor:
 class ShapeInput(nn.Module):
     """I_S of section 3: the heatmaps, and the TSDF at their size. Table 2 leaves either out."""
 
-    def __init__(self, method: Method, inputs: ShapeInputs) -> None:
+    def __init__(self, pipeline: PipelineConfig, inputs: ShapeInputs) -> None:
         super().__init__()
-        self.inputs, self.channels = inputs, len(method.layout.joint_names) + _channels(method)
+        self.inputs, self.channels = inputs, len(pipeline.layout.joint_names) + _channels(pipeline)
 
     def forward(self, tsdf: Tensor, heatmaps: Tensor) -> Tensor:
         small = functional.avg_pool3d(_with_channels(tsdf), 2)
@@ -50,10 +50,10 @@ class ShapeInput(nn.Module):
 
 
 class PaperPose(nn.Module):
-    def __init__(self, method: Method, width: int) -> None:
+    def __init__(self, pipeline: PipelineConfig, width: int) -> None:
         super().__init__()
-        self.joint_count = len(method.layout.joint_names)
-        self.v2v = V2VPoseNet(self.joint_count, width, _channels(method))
+        self.joint_count = len(pipeline.layout.joint_names)
+        self.v2v = V2VPoseNet(self.joint_count, width, _channels(pipeline))
         self.summarize = nn.Sequential(nn.AvgPool3d(3, 2), basic(4 * width, 8, 1), nn.Flatten())
         self.head = hand_head(8 * 5**3 + 1, 128, extra=self.joint_count)
         nn.init.normal_(self.v2v.back[-1].get_parameter("weight"), std=1e-3)

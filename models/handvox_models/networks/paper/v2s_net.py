@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.networks.paper.pose import ShapeInput
 from handvox_models.networks.paper.v2v_pose_net import Residual3d, basic
@@ -14,9 +14,9 @@ _CODE = 160
 class V2SNet(nn.Module):
     """Vertices (N, K, 3) in cube coordinates."""
 
-    def __init__(self, method: Method, width: int, inputs: ShapeInputs = "both") -> None:
+    def __init__(self, pipeline: PipelineConfig, width: int, inputs: ShapeInputs = "both") -> None:
         super().__init__()
-        self.input = ShapeInput(method, inputs)
+        self.input = ShapeInput(pipeline, inputs)
         self.encode = nn.Sequential(
             basic(self.input.channels, width, 3),
             nn.MaxPool3d(2),
@@ -28,7 +28,7 @@ class V2SNet(nn.Module):
             nn.Flatten(),
         )
         self.decode = nn.Sequential(
-            nn.Linear(8 * 6**3, _CODE), nn.LeakyReLU(), nn.Linear(_CODE, method.layout.vertices_m.size)
+            nn.Linear(8 * 6**3, _CODE), nn.LeakyReLU(), nn.Linear(_CODE, pipeline.layout.vertices_m.size)
         )
 
     def forward(self, tsdf: Tensor, heatmaps: Tensor) -> Tensor:

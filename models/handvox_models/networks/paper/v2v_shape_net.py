@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from handvox.pipeline.method import Method
+from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.networks.paper.pose import ShapeInput
@@ -12,9 +12,9 @@ from handvox_models.networks.paper.v2v_pose_net import Residual3d, basic, up
 class V2VShapeNet(nn.Module):
     """Equation 2, before the sigmoid: (N, 64, 64, 64). It resamples to 32 cells first, so that doubling gives 64."""
 
-    def __init__(self, method: Method, width: int, inputs: ShapeInputs = "both") -> None:
+    def __init__(self, pipeline: PipelineConfig, width: int, inputs: ShapeInputs = "both") -> None:
         super().__init__()
-        self.input = ShapeInput(method, inputs)
+        self.input = ShapeInput(pipeline, inputs)
         resample = nn.Upsample(size=(SHAPE_GRID // 2,) * 3, mode="trilinear")
         self.front = nn.Sequential(basic(self.input.channels, width, 3), resample, Residual3d(width, width))
         self.middle = nn.Sequential(

@@ -1,0 +1,1 @@
+"""What `handvox bench` measures with."""

@@ -1,0 +1,1 @@
+"""Pictures of frames and results, for people to look at."""

@@ -1,0 +1,115 @@
+"""Colour pictures of one hand. Results are about the wrist, at the template's size, since a picture shows neither.
+
+A picture is seen through a nominal pinhole, and a hand is put at the distance where it has the template's size.
+Each hand is seen in weak perspective: all its points are projected as if they were as far away as its centre.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from handvox.errors import BadFrameError, BadOptionError
+from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.frames.limits import NOT_A_PICTURE
+from handvox.frames.view import View
+from handvox.modalities.color_cloud import folded_clouds
+from handvox.modalities.color_crop import cropped
+from handvox.numerics.arrays import Array, Floats
+from handvox.options import Options
+from handvox.pipeline.batch import Batch, Job
+from handvox.pipeline.detect import proposals_at
+from handvox.pipeline.fit import ERROR_PER_AXIS
+from handvox.pipeline.poses import POSE_OUTPUTS, FittedHands, FitTerms, Poses, Proposals
+from handvox.pipeline.regions import Regions
+from handvox.voxels.cube import Cube
+
+_ERROR_BY_AXIS = np.array([0.7, 0.7, 1.4])  # a picture shows x and y much better than depth
+
+
+def weak_pixels(view: View, points_m: Floats, z_m: float) -> Floats:
+    """Points (..., 3) of a hand whose centre is `z_m` away, to pixels (..., 2)."""
+    return points_m[..., :2] * (view.pinhole.fx / z_m) + (view.pinhole.cx, view.pinhole.cy)
+
+
+class Color:
+    recentres, always_mirrors = False, True
+    tolerance = 3.0  # a picture's depth is a guess, which rounding moves farther
+
+    def frame(self, pixels: Array) -> Frame:
+        return Frame(color=pixels)
+
+    def job(self, frame: Frame, camera: Camera | None, options: Options, max_hands: int) -> Job:
+        if frame.color is None:
+            raise BadFrameError(f"the frame holds depth, and {NOT_A_PICTURE}")
+        return Job.of(View.of_picture(frame.color), options, 1)
+
+    def check(self, options: Options, model: str) -> None:
+        if options.occupancy or options.registration != Options.registration:
+            raise BadOptionError(f"{model} reads pictures, and has no occupancy to register to; leave both out")
+        if options.max_distance != Options.max_distance:
+            raise BadOptionError(f"{model} reads pictures, which show no distance; leave out max_distance")
+
+    def warm_up_frames(self) -> Iterator[Frame]:
+        yield Frame(color=np.zeros((1024, 1024, 3), np.uint8))  # a large one is cropped by another kernel
+
+    def detect(self, batch: Batch, frames: Sequence[int]) -> Proposals:
+        """The least square that holds the box, or the whole picture."""
+        places = []
+        for frame in frames:
+            job = batch.jobs[frame]
+            whole = np.array([(1, 1), job.view.size]) - 1.0
+            corners = whole if job.box is None else job.box.clip(*whole)
+            z_m = job.view.pinhole.fx * batch.config.pose.first_size_m / (np.ptp(corners, axis=0).max() + 1)
+            column, row = corners.mean(0)
+            places.append((frame, job.view.pinhole.unproject(column, row, z_m), 0.0))
+        return proposals_at(batch.config, places)
+
+    def verify(self, batch: Batch, regions: Regions) -> Floats:
+        return np.zeros((len(regions), 2))
+
+    def read(self, batch: Batch, regions: Regions, aligned: bool) -> Poses:
+        inputs = []
+        for job, cube in zip(batch.jobs_of(regions.frame_index), regions.cubes(), strict=True):
+            view, z_m = job.view, cube.centre_m[2]
+            assert view.color is not None
+            square = Cube(weak_pixels(view, cube.centre_m, z_m), cube.axes, cube.size_m * view.pinhole.fx / z_m)
+            picture = cropped(view.color, square, batch.config.pose.crop_px)
+            inputs.append({"picture": picture, "aligned": np.array(aligned, np.float32)})
+        outputs = batch.backend.run(["pose"], inputs, POSE_OUTPUTS)
+        # Each region slides along its ray until its hand has the template's size, and keeps its pixels.
+        joints = np.array([own["joints"] for own in outputs], float) * (regions.size_m / 2)[:, None, None]
+        scales = np.array([1 / max(batch.config.layout.size(own), 1e-3) for own in joints])
+        centre_m = (regions.centre_m - joints.mean(1) * (0, 0, 1)) * scales[:, None]
+        return Poses.read(
+            Regions(regions.frame_index, centre_m, regions.axes, regions.size_m * scales, regions.mirrored), outputs
+        )
+
+    def distance_m(self, a_m: Sequence[float], b_m: Sequence[float]) -> float:
+        """Across the picture, at the first point's depth."""
+        return math.dist(a_m, [value * a_m[2] / b_m[2] for value in b_m])
+
+    def fit_terms(self, batch: Batch, poses: Poses) -> FitTerms:
+        return FitTerms.of_joints(poses.joints_m, ERROR_PER_AXIS * _ERROR_BY_AXIS * poses.errors_m[..., None])
+
+    def clouds(self, batch: Batch, poses: Poses, vertices_m: Floats) -> list[tuple[Floats, Array]]:
+        counts = [job.options.cloud_points for job in batch.jobs_of(poses.frame_index)]
+        folded = folded_clouds(batch.backend, poses.features.tolist(), counts)
+        return [
+            (cube.to_camera(points), parts) for cube, (points, parts) in zip(poses.regions.cubes(), folded, strict=True)
+        ]
+
+    def placements(self, batch: Batch, poses: Poses, hands: FittedHands) -> Floats:
+        placements = np.tile(np.eye(3, 4), (len(poses), 1, 1))
+        placements[..., 3] = -hands.points_m[:, 0]
+        sizes: Floats = np.array([*map(batch.config.layout.size, hands.reported_joints_m)])
+        return placements / sizes[:, None, None]
+
+    def pixels(self, batch: Batch, poses: Poses, hands: FittedHands, reported_m: Floats) -> Floats:
+        """Not smoothed, since the smoothing does not see where the hand is in the picture."""
+        views = [job.view for job in batch.jobs_of(poses.frame_index)]
+        return np.array([*map(weak_pixels, views, hands.reported_joints_m, poses.centre_m[:, 2])])
+
+    def why_no_hand(self, job: Job) -> str:
+        return "no hand found; crop the picture to one hand, or give a box"

@@ -1,0 +1,67 @@
+"""The square of a picture that the network looks at, as a cube whose lengths are pixels."""
+
+import numpy as np
+
+from handvox.numerics.arrays import Array, Floats, kernel, read_only
+from handvox.voxels.cube import DOWN, FORWARD, Cube, cube_axes
+
+_MOST_TAPS = 4  # across one of the crop's pixels, so that time does not grow with the picture
+_LEAST_AVERAGED = 2.2  # of the picture's pixels in one of the crop's; a bilinear sample already spans two
+
+
+def square(centre: Floats, size: float, down: Floats = DOWN, mirrored: bool = False) -> Cube:
+    return Cube(centre, cube_axes(FORWARD, np.array(down, float), bool(mirrored)), size)
+
+
+def cropped(pixels: Array, cube: Cube, side: int) -> Floats:
+    """(channels, side, side) float32 from 0 to 1, of bytes (H, W, channels). Outside the picture it is black."""
+    steps = np.ascontiguousarray(cube.axes[:2, :2].T * (cube.size_m / side))
+    readable, corner = read_only(pixels), cube.centre_m[:2] - steps.sum(0) * (side / 2)
+    if cube.size_m / side < _LEAST_AVERAGED:
+        return _interpolated(readable, corner, steps, side)
+    taps = min(int(cube.size_m / side) + 1, _MOST_TAPS)
+    return _averaged(readable, corner, steps / taps, side, taps)
+
+
+@kernel
+def _interpolated(pixels: Array, corner: Floats, steps: Floats, side: int) -> Floats:
+    """A bilinear sample at each pixel."""
+    height, width, channels = pixels.shape
+    out = np.zeros((channels, side, side), np.float32)
+    for i in range(side):
+        for j in range(side):
+            x = corner[0] + (j + 0.5) * steps[0, 0] + (i + 0.5) * steps[1, 0]
+            y = corner[1] + (j + 0.5) * steps[0, 1] + (i + 0.5) * steps[1, 1]
+            if -0.5 <= x < width - 0.5 and -0.5 <= y < height - 0.5:
+                left, top = np.uint32(max(x, 0)), np.uint32(max(y, 0))
+                right, bottom = np.uint32(min(x + 1, width - 1)), np.uint32(min(y + 1, height - 1))
+                across, along = np.float32(max(x - left, 0)), np.float32(max(y - top, 0))
+                for c in range(channels):
+                    a, b = np.float32(pixels[top, left, c]), np.float32(pixels[bottom, left, c])
+                    a += across * (np.float32(pixels[top, right, c]) - a)
+                    b += across * (np.float32(pixels[bottom, right, c]) - b)
+                    out[c, i, j] = (a + along * (b - a)) * np.float32(1 / 255)
+    return out
+
+
+@kernel
+def _averaged(pixels: Array, corner: Floats, steps: Floats, side: int, taps: int) -> Floats:
+    """The mean of the nearest pixels to taps x taps places in each pixel."""
+    (height, width, channels), values = pixels.shape, pixels.reshape(-1)
+    out, starts = np.zeros((channels, side, side), np.float32), np.empty(side, np.uint32)
+    shares = np.empty(side, np.float32)
+    for i in range(side * taps):
+        for tap in range(taps):
+            first_x = corner[0] + (tap + 0.5) * steps[0, 0] + (i + 0.5) * steps[1, 0] + 0.5
+            first_y = corner[1] + (tap + 0.5) * steps[0, 1] + (i + 0.5) * steps[1, 1] + 0.5
+            step_x, step_y = taps * steps[0, 0], taps * steps[0, 1]
+            for j in range(side):  # placing has a loop of its own, so that it vectorizes
+                x, y = first_x + j * step_x, first_y + j * step_y
+                inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                starts[j] = (np.int32(y) * width + np.int32(x)) * channels if inside else 0
+                shares[j] = inside / (255 * taps * taps)
+            for c in range(channels):
+                line, own = out[c, i // taps], values[c:]
+                for j in range(side):
+                    line[j] += own[starts[j]] * shares[j]
+    return out

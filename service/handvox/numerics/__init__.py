@@ -1,0 +1,1 @@
+"""Array types, kernels and geometry that know nothing of hands."""

@@ -1,0 +1,50 @@
+"""Names for the kinds of array that pass between modules, and the one way that kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Array = NDArray[Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# All of fast math, less the promise that no value is NaN or infinite: frames hold both.
+# Reassociation still folds np.isfinite to true, so kernels use comparisons or np.isnan.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: _Function, **options: bool) -> _Function:
+    """Compile with Numba on first use, cache the code on disk, and release the GIL while it runs."""
+    from numba import njit
+
+    return cast(
+        "_Function", njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
+    )
+
+
+def inner_kernel(function: _Function) -> _Function:
+    """A kernel that makes no array and returns none. It counts no references, which is slow in a tight loop."""
+    return kernel(function, _nrt=False)
+
+
+def read_only(array: Array) -> Array:
+    """To Numba, writable arrays are another type, for which it would compile each kernel again."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def unit(vectors: Floats) -> Floats:
+    """Each vector along the last axis, at length 1."""
+    scaled: Floats = vectors / np.sqrt((vectors * vectors).sum(-1, keepdims=True) + 1e-24)
+    return scaled
+
+
+def determinant(matrix: Floats) -> float:
+    """Of a 3 x 3 matrix, at a tenth of `np.linalg.det`'s overhead."""
+    (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()
+    return float(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))

@@ -1,0 +1,70 @@
+"""The one rule for what is a hand: its score, and the caller's limits."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from handvox.numerics.arrays import Floats
+from handvox.pipeline.batch import Batch, Job
+from handvox.pipeline.config import PipelineConfig
+from handvox.pipeline.poses import Poses, Proposals
+
+SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
+NEAR_A_HAND_M = 0.1  # a proposal this near a known hand's centre is of that hand
+_LEAST_IN_PICTURE = 0.6  # of a new hand's joints; with fewer, its side is a guess
+
+
+def first_logit(config: PipelineConfig, detector: Floats, verifier: Floats, first_pass: Floats) -> Floats:
+    """The part of a score's logit that is known before any region is aligned to the hand."""
+    weights = config.accept
+    summed: Floats = weights.detector_weight * detector + weights.verifier_weight * verifier
+    return summed + weights.first_pass_weight * first_pass - weights.threshold
+
+
+def final_logit(config: PipelineConfig, first: Floats, last_pass: Floats) -> Floats:
+    """Without a verifier, the last pass is the best judge, and the other evidence can only lower the score."""
+    logit = first + config.accept.last_pass_weight * last_pass
+    return logit if config.accept.verifier_weight else np.minimum(logit, last_pass)
+
+
+def score_of(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def is_wanted(job: Job, centre_m: Sequence[float], score_logit: float) -> bool:
+    """Whether a hand is within the caller's `min_score`, `max_distance` and `box`."""
+    if score_logit == -math.inf or score_of(score_logit) < job.options.min_score or centre_m[2] > job.max_distance_m:
+        return False
+    return job.box is None or _share_within(job.view.pinhole.project(np.array([centre_m])), job.box) > 0
+
+
+def _share_within(pixels: Floats, corners: Floats) -> float:
+    return float(((corners[0] <= pixels) & (pixels <= corners[1])).all(-1).mean())
+
+
+def _shows_its_side(job: Job, joints_m: Floats) -> bool:
+    edges = np.array([(0, 0), job.view.depth.values.shape[::-1]]) - 0.5
+    return job.side_hint is not None or _share_within(job.view.pinhole.project(joints_m), edges) >= _LEAST_IN_PICTURE
+
+
+def new_hands(batch: Batch, poses: Poses, proposals: Proposals, followed: Poses) -> Poses:
+    """The poses that are hands, and that neither a followed hand nor a better one explains; best first."""
+    centres_m, proposed_m, logits = (
+        poses.centre_m.tolist(),
+        proposals.regions.centre_m.tolist(),
+        poses.score_logit.tolist(),
+    )
+    kept, known_rows = [], batch.rows_by_frame(followed.frame_index)
+    for job, rows, known in zip(batch.jobs, batch.rows_by_frame(poses.frame_index), known_rows, strict=True):
+        taken_m, found = followed.centre_m[known].tolist(), []
+        for row in sorted(rows, key=lambda row: -logits[row]):
+            is_new = batch.is_apart(proposed_m[row], taken_m, NEAR_A_HAND_M) and batch.is_apart(
+                centres_m[row], taken_m, SAME_HAND_M
+            )
+            is_hand = is_wanted(job, centres_m[row], logits[row]) and _shows_its_side(job, poses.joints_m[row])
+            if is_new and (is_hand or job.insist):
+                taken_m.append(centres_m[row])
+                found.append(row)
+        kept += found[: job.max_hands]
+    return poses.keep(kept)

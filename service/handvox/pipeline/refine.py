@@ -1,0 +1,94 @@
+"""The pose network's passes: a first over each proposal, then more over regions that are aligned to the last answer.
+
+An aligned region shows every hand centred, upright and as a right hand, which is what the network reads best.
+"""
+
+import math
+
+import numpy as np
+
+from handvox.numerics.arrays import Array, Floats, Integers
+from handvox.pipeline import accept
+from handvox.pipeline.batch import Batch
+from handvox.pipeline.poses import Poses, Proposals
+from handvox.pipeline.regions import aligned_regions
+
+HOPELESS = -2.0  # a pose with a logit below this is not read again
+_REJECTED = -4.0  # nor is a proposal with a verifier's logit below this read at all
+_SURE_OF_SIDE = 2.0
+_OFF_CENTRE_M = 0.02
+
+
+def first_pass(batch: Batch, proposals: Proposals) -> tuple[Poses, Array]:
+    """The poses at the proposals that the verifier lets through, and the mask of those proposals.
+
+    No imagined hand can sway this evidence, since no region is aligned to one. The verifier goes first, because
+    it turns most false proposals away in a fraction of a pass's time.
+    """
+    if not len(proposals):
+        return batch.no_poses(), np.zeros(0, bool)
+    verdicts = batch.modality.verify(batch, proposals.regions)
+    passed = (verdicts[:, 0] >= _REJECTED) | _insisted(batch, proposals.regions.frame_index)
+    if not passed.any():
+        return batch.no_poses(), passed
+    proposals, verdicts = proposals[passed], verdicts[passed]
+    poses = batch.modality.read(batch, proposals.regions, aligned=False)
+    poses.score_logit = accept.first_logit(batch.config, proposals.detector_logit, verdicts[:, 0], poses.hand_logit)
+    poses.side_logit += verdicts[:, 1]
+    return poses, passed
+
+
+def read_aligned(batch: Batch, frame_index: Integers, joints_m: Floats, is_right: Array) -> Poses:
+    """Read the hands that are expected at these joints (N, J, 3). `side_logit` then says that the side is right."""
+    if not len(frame_index):
+        return batch.no_poses()
+    poses = batch.modality.read(batch, aligned_regions(batch.config, frame_index, joints_m, is_right), aligned=True)
+    poses.side_logit -= math.log(1 / batch.config.pose.wrong_side_share - 1)  # the prior that training gave it
+    return poses
+
+
+def read_again(batch: Batch, poses: Poses, rows: Array, is_right: Array) -> Poses:
+    """An aligned pass over a mask of the poses. `is_right` has a row for each of `poses`."""
+    return read_aligned(batch, poses.frame_index[rows], poses.joints_m[rows], is_right[rows])
+
+
+def recentre(batch: Batch, poses: Poses, among: Array) -> None:
+    """Replace the poses that lie off their region's centre by one more pass."""
+    offsets_m = map(math.dist, poses.centre_m.tolist(), poses.regions.centre_m.tolist())
+    if any(far := [offset_m > _OFF_CENTRE_M for offset_m in offsets_m]):
+        rows = among & far
+        poses[rows] = read_again(batch, poses, rows, poses.is_right)
+
+
+def refine_poses(batch: Batch, first: Poses) -> Poses:
+    """Each first pose after its aligned passes: one for a sure hand, more if its side or its place is in doubt.
+
+    Where there is plainly no hand, the score's logit is minus infinity.
+    """
+    if not len(first):
+        return first
+    hints = [job.side_hint for job in batch.jobs_of(first.frame_index)]
+    insisted, unhinted = _insisted(batch, first.frame_index), np.array([hint is None for hint in hints])
+    alive = (np.maximum(first.hand_logit, first.score_logit) >= HOPELESS) | insisted
+    is_right = np.where(unhinted, first.side_logit > 0, np.array(hints, bool))
+    poses = read_again(batch, first, alive, is_right)
+    if not alive.all():
+        poses, aligned = first[np.arange(len(first))], poses
+        poses[alive] = aligned
+
+    if not batch.modality.always_mirrors:
+        logit = accept.final_logit(batch.config, first.score_logit, poses.hand_logit)
+        alive &= (np.maximum(poses.hand_logit, logit) >= HOPELESS) | insisted
+    side_logit = poses.side_logit + abs(first.side_logit) / 2
+    if (doubtful := alive & unhinted & (side_logit < _SURE_OF_SIDE)).any():
+        mirrored = read_again(batch, poses, doubtful, ~is_right)
+        better = mirrored.side_logit > side_logit[doubtful]
+        poses[np.flatnonzero(doubtful)[better]] = mirrored[better]
+    if batch.modality.recentres:
+        recentre(batch, poses, alive)
+    poses.score_logit = np.where(alive, accept.final_logit(batch.config, first.score_logit, poses.hand_logit), -np.inf)
+    return poses
+
+
+def _insisted(batch: Batch, frame_index: Integers) -> Array:
+    return np.array([job.insist for job in batch.jobs_of(frame_index)])

@@ -1,0 +1,1 @@
+"""What handvox asks of the machine and of the installed packages."""
