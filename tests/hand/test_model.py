@@ -95,7 +95,8 @@ def test_the_readings_draw_a_misplaced_hand_back(phase, direction):
     truth, job = scene.hands[0], Job(View.of_depth(DepthImage(render(scene), scene.pinhole)))
     alone, probed = (
         fit_hands(
-            batch_of(PipelineConfig(fit=FitConfig(depth_steps=steps)), None, job), read_as(truth, shift_m, 0.006)
+            batch_of(PipelineConfig(fit=FitConfig(depth_steps=steps, corrects_size=False)), None, job),
+            read_as(truth, shift_m, 0.006),
         ).joints_m
         for steps in (0, 2)
     )

@@ -82,7 +82,7 @@ def test_a_set_with_another_skeleton_and_no_meshes_is_trained_exported_and_serve
     )
     exported = handvox("export", run, "--out", model)
     assert exported.returncode == 0, exported.stderr
-    assert {path.stem for path in run.glob("*.pt")} == {"detector", "pose"}
+    assert {path.stem for path in run.glob("*.pt")} == {"detector", "verifier", "pose"}
 
     tuned = HandEstimator(model, threads=1)
     assert evaluate(tuned, open_dataset(tmp_path / "nyu", "test"), "truth").summary()["joints_mm"] < 30

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,8 @@ from handvox_models.training.run import train_run
 from support import mean_mm
 
 CPU = Resources(torch.device("cpu"), 0)
-RELEASED = PipelineConfig(detect=DetectConfig(0), accept=AcceptConfig(0.47, 0, 0.37, 0.35, 2.7))
+OLD_FIT = FitConfig(parts_fingers=False, corrects_size=False)
+RELEASED = PipelineConfig(detect=DetectConfig(0), accept=AcceptConfig(0.47, 0, 0.37, 0.35, 2.7), fit=OLD_FIT)
 
 
 @pytest.fixture(params=[1, 2])
@@ -37,7 +39,7 @@ def test_an_old_bundle_keeps_its_settings_and_its_graphs_run(stored, depth, came
     first = PipelineConfig(
         detect=DetectConfig(0),
         accept=AcceptConfig(0.5, 0, 0.2, 0.5, 2.6),
-        fit=FitConfig(depth_steps=0, angle_error=0.25, proportion_error=1),
+        fit=replace(OLD_FIT, depth_steps=0, angle_error=0.25, proportion_error=1),
     )
     assert old.config.stored() == (first if version == 1 else RELEASED).stored()
     rng = np.random.default_rng(0)
@@ -83,5 +85,7 @@ def test_the_other_models_old_settings_mean_what_they_did():
     assert (paper.pose, paper.accept, paper.fit.enabled) == (PAPER.pipeline.pose, PAPER.pipeline.accept, False)
     color = {"crop_px": 128, "wrong_side_share": 0.22, "agreement": [0, 0.5, 1, 1], "shape_graphs": []}
     stored = migrated({"format": 2, "kind": "color", "method": color})
-    assert stored["pipeline"] | {"detect": None} == COLOR.pipeline.stored() | {"detect": None}
+    assert stored["pipeline"] | {"detect": None} == COLOR.pipeline.changed(
+        fit={"parts_fingers": False, "corrects_size": False}
+    ).stored() | {"detect": None}
     assert (stored["format"], migrated(stored)) == (FORMAT, stored)

@@ -9,7 +9,7 @@ from handvox import Camera, HandEstimator
 from handvox.bundles.bundle import SHIPPED
 from handvox.errors import BadBundleError, BadCameraError, BadOptionError, UnavailableError
 from handvox_models.synthesis.clips import staged_scene
-from handvox_models.synthesis.poses import vocabulary_angles
+from handvox_models.synthesis.poses import random_angles, vocabulary_angles
 from support import CAMERA, INTRINSICS, mean_mm, render, staged
 
 
@@ -82,14 +82,14 @@ def test_the_occupancy_holds_the_joints_and_a_hands_volume(hand):
 
 
 def test_gestures_tell_an_open_hand_from_a_pinch_and_a_fist(estimator):
-    def gestures(*pose):
-        scene = staged_scene(vocabulary_angles(*pose), np.array([-0.1, 0, 0.46]))
+    def gestures(angles):
+        scene = staged_scene(angles, np.array([-0.1, 0, 0.46]))
         return estimator.estimate(render(scene), CAMERA, gestures=True).hands[0].gestures, scene.hands[0]
 
     (flat, truth), (pinch, pinching), (fist, _) = (
-        gestures("||||", "out", 1),
-        gestures("o|||", "forward", 1),
-        gestures("ffff", "up", 0),
+        gestures(vocabulary_angles("||||", "out", 1)),
+        gestures(random_angles(np.random.default_rng(0), [("o|||", 8, 1, 1)])),
+        gestures(vocabulary_angles("ffff", "up", 0)),
     )
     skin_gap_m = np.linalg.norm(pinching.joints_m[4] - pinching.joints_m[8]) - 0.009
     assert pinch.pinch_distance == pytest.approx(skin_gap_m, abs=0.008)

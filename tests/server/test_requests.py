@@ -49,7 +49,7 @@ def test_a_frame_message_has_the_fields_that_the_server_reads():
     assert set(pb.Frame.DESCRIPTOR.fields_by_name) == {field.name for field in fields(EncodedFrame)}
 
 
-def test_raw_pixels_and_forms_over_rest(server, estimator, depth, camera):
+def test_raw_pixels_and_forms_over_rest(server, estimator, depth):
     rays = np.stack(np.meshgrid((np.arange(640) - 319.5) / 476, (np.arange(480) - 239.5) / 476), -1)
     answers = [
         estimate(server, depth.tobytes(), width=640, height=480),
@@ -57,7 +57,7 @@ def test_raw_pixels_and_forms_over_rest(server, estimator, depth, camera):
         server.http.post("/v1/estimate", files={"frame": PNG, "camera": b"476 0 319.5\n0 476 239.5\n0 0 1"}),
         server.http.post("/v1/estimate", files={"frame": PNG, "rays": encode_npy(rays)}),
     ]
-    given = [(depth, camera), ((depth / 1000).astype("f4"), CAMERA), (depth, camera), (depth, Camera(rays=rays))]
+    given = [(depth, CAMERA), ((depth / 1000).astype("f4"), CAMERA), (depth, CAMERA), (depth, Camera(rays=rays))]
     for answer, request in zip(answers, given, strict=True):
         assert mean_mm(answer.json()["hands"][0]["joints"], estimator.estimate(*request).hands[0].joints) < 0.02
 

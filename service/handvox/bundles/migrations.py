@@ -51,6 +51,8 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
             "enabled": old["fit"],
             "reports_joints": old["fitted_joints"],
             "depth_steps": old["probing_steps"],
+            "parts_fingers": stored["format"] > 2,  # with these, its reference output would no longer hold
+            "corrects_size": False,
             "angle_error": old["angle_error"],
             "proportion_error": old["build_error"],
         },

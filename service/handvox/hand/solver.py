@@ -14,8 +14,8 @@ from handvox.numerics.arrays import Floats, inner_kernel, kernel
 
 _Rows = tuple[Floats, Floats, Floats]  # of the least-squares problem: slopes (R, COLUMNS), misses and weights
 _FIRST_ANGLE = ANGLES.start
-_SIZE_GAIN, _PROPORTION_GAIN = 120, 3  # how many times its prior one clear frame tells of the size, and of the others
-_SPARE_STEPS, _OVERLAP_M = 4, 0.002  # for as long as fingers overlap by more than this
+_SIZE_GAIN, _PROPORTION_GAIN = 120, 5  # how many times its prior one clear frame tells of the size, and of the others
+_SPARE_STEPS, _OVERLAP_M = 4, 0.001  # for as long as fingers overlap by more than this
 _LOCKED = 1e4  # times its usual stiffness
 
 
@@ -77,10 +77,11 @@ def _solve_hand(
     bounds: Floats,
     steps: int,
     depth_steps: int,
+    parts_fingers: bool,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The points, bone axes and skinning in the palm's axes, the wrist, and the parameters. Turns `axes` in place.
 
-    Springs pull each parameter towards its `start`. Every step keeps fingers out of each other, and a few more are
+    Springs pull each parameter towards its `start`. If it `parts_fingers`, every step does, and a few more are
     taken if some still overlap.
     """
     (joints, errors, readings, window), parameters, step = terms, start.copy(), np.zeros(len(start))
@@ -100,7 +101,8 @@ def _solve_hand(
             rest, skeleton.point_bones, skeleton.bone_axes, skeleton.neutral_axes, angles, scales
         )
         jacobians, rows = point_jacobians(points, transforms, hinges, skeleton), joints.size
-        rows += collision_rows(points, jacobians, scales[0, 0], (slopes[rows:], misses[rows:], weights[rows:]))
+        if parts_fingers:
+            rows += collision_rows(points, jacobians, scales[0, 0], (slopes[rows:], misses[rows:], weights[rows:]))
         overlap_m = 0.0
         for row in range(joints.size, rows):
             overlap_m = max(overlap_m, misses[row])
@@ -142,6 +144,7 @@ def solve_hands(
     bounds: Floats,
     steps: int,
     depth_steps: int,
+    parts_fingers: bool,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Fit N hands to the `terms` (the fields of `FitTerms`), starting from `palm_axes` (N, 3, 3) and free `angles`.
 
@@ -162,7 +165,7 @@ def solve_hands(
             own_bounds[2, PROPORTIONS[i]] /= math.sqrt(1 + (_PROPORTION_GAIN if i else _SIZE_GAIN) * known[hand, -1])
         own, palm = (joints_m[hand], errors_m[hand], readings, windows[hand]), palms[hand]
         points, axes, transforms, wrist, fitted = _solve_hand(
-            skeleton, samples, own, palm, start, own_bounds, steps, depth_steps
+            skeleton, samples, own, palm, start, own_bounds, steps, depth_steps, parts_fingers
         )
         readings = readings[int(windows[hand, 0] * windows[hand, 1]) :]
         for i in range(len(fitted)):

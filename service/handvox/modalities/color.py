@@ -6,6 +6,7 @@ Each hand is seen in weak perspective: all its points are projected as if they w
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Color:
     def job(self, frame: Frame, camera: Camera | None, options: Options, max_hands: int) -> Job:
         if frame.color is None:
             raise BadFrameError(f"the frame holds depth, and {NOT_A_PICTURE}")
-        return Job.of(View.of_picture(frame.color), options, 1)
+        return replace(Job.of(View.of_picture(frame.color), options, 1), keeps_to_box=False)
 
     def check(self, options: Options, model: str) -> None:
         if options.occupancy or options.registration != Options.registration:

@@ -75,9 +75,11 @@ class Depth:
 
     def fit_terms(self, batch: Batch, poses: Poses) -> FitTerms:
         config, errors_m = batch.config.fit, (ERROR_PER_AXIS * poses.errors_m)[..., None].repeat(3, 2)
+        joints_m = poses.joints_m
         if not config.enabled:
-            return FitTerms.of_joints(poses.joints_m, errors_m)
-        joints_m = at_likely_size(poses.joints_m, poses.errors_m, *batch.config.layout.bones)
+            return FitTerms.of_joints(joints_m, errors_m)
+        if config.corrects_size:
+            joints_m = at_likely_size(joints_m, poses.errors_m, *batch.config.layout.bones)
         return FitTerms(joints_m, errors_m, *readings_around(_images(batch, poses.regions), joints_m))
 
     def clouds(self, batch: Batch, poses: Poses, vertices_m: Floats) -> list[tuple[Floats, Array]]:

@@ -36,7 +36,9 @@ def is_wanted(job: Job, centre_m: Sequence[float], score_logit: float) -> bool:
     """Whether a hand is within the caller's `min_score`, `max_distance` and `box`."""
     if score_logit == -math.inf or score_of(score_logit) < job.options.min_score or centre_m[2] > job.max_distance_m:
         return False
-    return job.box is None or _share_within(job.view.pinhole.project(np.array([centre_m])), job.box) > 0
+    if job.box is None or not job.keeps_to_box:
+        return True
+    return _share_within(job.view.pinhole.project(np.array([centre_m])), job.box) > 0
 
 
 def _share_within(pixels: Floats, corners: Floats) -> float:

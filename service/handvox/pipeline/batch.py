@@ -25,6 +25,7 @@ class Job:
     options: Options = Options()
     side_hint: bool | None = None  # whether every hand is a right one, if the caller says
     box: Floats | None = None  # (2, 2) corner pixels
+    keeps_to_box: bool = True  # otherwise the box only says where to start looking
     max_hands: int = HANDS_IN_A_FRAME
     max_distance_m: float = Options.max_distance
     tracks: Tracks | None = None  # in a stream
@@ -33,7 +34,8 @@ class Job:
     @classmethod
     def of(cls, view: View, options: Options, max_hands: int, max_distance_m: float = math.inf) -> "Job":
         side_hint = None if options.is_right is None else options.is_right != view.mirrored
-        return cls(view, options, side_hint, view.box(options.box), 1 if options.box else max_hands, max_distance_m)
+        max_hands = 1 if options.box else max_hands
+        return cls(view, options, side_hint, view.box(options.box), max_hands=max_hands, max_distance_m=max_distance_m)
 
 
 class Modality(Protocol):

@@ -42,6 +42,8 @@ class FitConfig:
     enabled: bool = True  # otherwise the hand model only takes the network's rotations
     reports_joints: bool = True  # results hold the fitted joints, and not the network's
     depth_steps: int = 2  # how many of the last steps also put the skin on the depth readings
+    parts_fingers: bool = True  # fingers are kept from passing through each other
+    corrects_size: bool = True  # a doubtful hand in depth is first scaled towards the usual size
     angle_error: float = 0.18  # radians: how far off the network's angles are expected to be
     proportion_error: float = 0.3  # scales how far shape and bone lengths may stray from the template's
 

@@ -29,10 +29,12 @@ _MOST_FRAMES = 90  # that a track's proportions count for
 _UNKNOWN_PROPORTIONS = np.zeros(len(PROPORTIONS) + 1)
 
 
-def _solve(terms: FitTerms, *priors: Floats, steps: int, depth_steps: int = 0) -> tuple[Floats, ...]:
+def _solve(
+    terms: FitTerms, *priors: Floats, steps: int, depth_steps: int = 0, parts_fingers: bool = True
+) -> tuple[Floats, ...]:
     model, (palm_axes, angles, known, bounds) = (fitted_skeleton(), surface_samples(), own_layout().bones[1]), priors
     given = terms.joints_m, terms.errors_m, terms.readings, terms.windows
-    return solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps)
+    return solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps, parts_fingers)
 
 
 def fit_hands(batch: Batch, poses: Poses) -> FittedHands:
@@ -51,7 +53,14 @@ def fit_hands(batch: Batch, poses: Poses) -> FittedHands:
     known = np.array([track.proportions if track else _UNKNOWN_PROPORTIONS for track in poses.tracks])
     steps = _STEPS if config.enabled else 0
     points_m, bone_axes, skinning, parameters, _ = _solve(
-        terms, poses.palm_axes, poses.angles, known, bounds, steps=steps, depth_steps=config.depth_steps
+        terms,
+        poses.palm_axes,
+        poses.angles,
+        known,
+        bounds,
+        steps=steps,
+        depth_steps=config.depth_steps,
+        parts_fingers=config.parts_fingers,
     )
     for row, track in enumerate(poses.tracks):
         if track:  # a doubtful frame counts for little

@@ -96,9 +96,8 @@ def _skeletons(points_m: Floats, bone_axes: Floats, placements: Floats) -> Float
             own = points_m[hand, row] if row < points else bone_axes[hand, (row - points) // 3, :, (row - points) % 3]
             for i in range(3):
                 matrix = placements[hand, i]
-                out[hand, row, i] = (
-                    matrix[0] * own[0] + matrix[1] * own[1] + matrix[2] * own[2] + matrix[3] * (row < points)
-                )
+                value = matrix[0] * own[0] + matrix[1] * own[1] + matrix[2] * own[2] + matrix[3] * (row < points)
+                out[hand, row, i] = value if abs(value) > 1e-12 else 0  # so that a wrist at the origin is exactly there
     return out
 
 
