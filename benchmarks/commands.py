@@ -14,7 +14,7 @@ from samples import depth_frame, encoded, picture
 from scipy.spatial.transform import Rotation
 from streams import server
 
-from handvox.frames.decode import encode_npy
+from handvox.frames.array_files import encode_npy
 
 
 def timed(*arguments):

@@ -26,7 +26,8 @@ from websockets.sync.client import connect
 
 from handvox import Client
 from handvox.bench.timing import moving_frames
-from handvox.frames.decode import encode_lossless, encode_npy
+from handvox.frames.array_files import encode_npy
+from handvox.frames.decode import encode_lossless
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 

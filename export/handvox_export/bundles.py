@@ -2,8 +2,6 @@
 
 import io
 import json
-import shutil
-import tempfile
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -16,9 +14,10 @@ from torch import nn
 from handvox.bundles.bundle import INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
 from handvox.bundles.migrations import FORMAT
 from handvox.demo import demo_frame
-from handvox.errors import BadBundleError, BadOptionError
+from handvox.errors import BadBundleError, BadOptionError, HandvoxError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
+from handvox.system.files import staged
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx
@@ -101,12 +100,19 @@ def _add(draft: Bundle, name: str, data: bytes) -> None:
     draft.manifest["files"][name] = digest(data)
 
 
-def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: int) -> Bundle:
-    """Nothing at `out` changes unless ONNX Runtime reproduces torch's answer."""
-    if out.exists() and not (out / MANIFEST).is_file() and (out.is_file() or any(out.iterdir())):
-        raise BadOptionError(f"{out} exists and is not a bundle; choose another --out")
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = write_graphs(checkpoints, Path(scratch))
+def _is_bundle(folder: Path) -> bool:
+    try:
+        return bool(Bundle.open(folder))
+    except HandvoxError:
+        return False
+
+
+def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: int, overwrite: bool = False) -> Bundle:
+    """Nothing at `out` changes unless ONNX Runtime reproduces torch's answer, and every file is written."""
+    if out.exists() and (out.is_file() or (any(out.iterdir()) and not (overwrite or _is_bundle(out)))):
+        raise BadOptionError(f"{out} exists and is not a bundle; choose another --out, or give --overwrite")
+    with staged(out, last=MANIFEST) as stage:
+        draft = write_graphs(checkpoints, stage)
         manifest, quantized = (
             draft.manifest,
             [name for name in MODELS[draft.name].quantized if name in draft.manifest["graphs"]],
@@ -124,9 +130,6 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         estimator.verify()
         manifest["scores"] = score(estimator if draft.name != "paper" else HandEstimator(draft, "torch"), score_frames)
         (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
-        out.mkdir(parents=True, exist_ok=True)
-        for name in (*manifest["files"], MANIFEST):
-            shutil.copyfile(draft.folder / name, out / name)
     return Bundle.open(out)
 
 

@@ -6,18 +6,20 @@ from typing import Annotated, Literal
 import typer
 
 from handvox.cli.console import tell
+from handvox.cli.flags import Overwrite
 from handvox.errors import BadOptionError, needs_extra
 
 
 def export(
     source: Annotated[str, typer.Argument(help="A run's folder, or a bundle to export again.")],
     out: Annotated[
-        Path | None, typer.Option(help="The bundle's folder, or the engines'. One that is there is replaced.")
+        Path | None, typer.Option(help="The bundle's folder, or the engines'. A bundle that is there is replaced.")
     ] = None,
     kind: Annotated[
         Literal["onnx", "tensorrt"], typer.Option("--format", help="tensorrt builds a bundle's engines.")
     ] = "onnx",
     frames: Annotated[int, typer.Option(min=0, help="Synthetic frames to score it on, for its manifest.")] = 200,
+    overwrite: Overwrite = False,
 ) -> None:
     """Turn a training run into a bundle that `--model` takes, or a bundle into TensorRT engines for this GPU."""
     if kind == "tensorrt":
@@ -30,5 +32,5 @@ def export(
     with needs_extra("train"):
         from handvox_export.bundles import read_source, write_bundle
 
-    bundle = write_bundle(read_source(source), out, frames)
+    bundle = write_bundle(read_source(source), out, frames, overwrite)
     tell(f"Wrote {out}: " + ", ".join(f"{name} {value:g}" for name, value in bundle.manifest["scores"].items()))

@@ -8,7 +8,7 @@ import typer
 
 from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import tell
-from handvox.cli.flags import BackendName, Model
+from handvox.cli.flags import BackendName, Model, Overwrite
 from handvox.errors import BadOptionError, needs_extra
 from handvox.options import Registration
 
@@ -171,6 +171,7 @@ def fuse(
         Path, typer.Argument(help="A subfolder for each camera: camera.json, depth_NAME.png, color_NAME.jpg.")
     ],
     out: Annotated[Path, typer.Option(help="The folder for the clouds and their labels.")],
+    overwrite: Overwrite = False,
     points: Annotated[int, typer.Option(min=32, max=16384, help="In each cloud, at most.")] = 2048,
     model: Model = DEFAULT_MODEL,
     backend: BackendName = "auto",
@@ -181,4 +182,4 @@ def fuse(
     with needs_extra("train"):
         from handvox_models.fusion.recording import fuse_folder
 
-    fuse_folder(HandEstimator(model, backend), folder, out, points)
+    fuse_folder(HandEstimator(model, backend), folder, out, points, overwrite)

@@ -49,6 +49,11 @@ class HandEstimator:
         self.modality = MODALITIES[self.config.modality]
         if isinstance(backend, str) and self.backend.device != "cpu":
             self.verify()
+        self._made_with = self.bundle, backend, threads
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned process loads the model anew."""
+        return type(self), self._made_with
 
     def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
         """`depth` is (height, width), integers or floats, in the camera's `depth_unit`.
@@ -83,6 +88,7 @@ class HandEstimator:
                 source=requests[index].frame.source,
                 model=self.bundle.name,
                 space=job.view.space,
+                axes=job.options.axes,
                 frame=requests[index].number,
                 timestamp=requests[index].frame.timestamp,
                 hands=hands,

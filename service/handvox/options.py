@@ -92,3 +92,10 @@ def parse_numbers(name: str, value: Any) -> tuple[float, ...]:
     if not all(map(math.isfinite, numbers)):
         raise BadOptionError(f"{name} must be finite numbers with commas between them, not {value!r:.80}")
     return numbers
+
+
+def check_api_key(key: str) -> None:
+    if "\n" in key or "\r" in key:
+        raise BadOptionError("the API key has a newline in it, as a key read from a file often does; remove it")
+    if not (key.strip() == key != "" and key.isascii() and key.isprintable()):
+        raise BadOptionError("the API key must be printable ASCII, not empty, and without spaces at its ends")

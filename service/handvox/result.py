@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from handvox.errors import HandvoxError
 from handvox.numerics.arrays import Array, Floats, Integers
-from handvox.options import Side
+from handvox.options import Axes, Side
 
 
 def array_field(*shape: int, dtype: str = "<f4", **default: Any) -> Any:
@@ -68,6 +68,7 @@ class Result:
     source: str | None = None  # the file that the frame came from
     model: str
     space: Literal["camera", "world", "wrist"]
+    axes: Axes | None = None  # those of the request; a refused frame has none
     frame: int | None = None  # in a stream: the frame's number, from 0
     timestamp: float | None = None  # the frame's own, in seconds
     skipped: int | None = None  # in a served stream: frames passed over since the last result

@@ -40,7 +40,7 @@ def test_8_bits_stay_near_32(hand, depth, camera):
 def test_a_backend_that_is_off_the_reference_is_refused():
     estimator = HandEstimator(threads=1)
     voxelize = estimator.backend.voxelize
-    estimator.backend.voxelize = lambda *call: [{"voxels": np.roll(v["voxels"], 2, 2)} for v in voxelize(*call)]
+    estimator.backend.voxelize = lambda *call: [np.roll(v, 2, 2) for v in voxelize(*call)]
     with pytest.raises(BadBundleError, match="off the reference"):
         estimator.verify()
 

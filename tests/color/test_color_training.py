@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from itertools import permutations
 
@@ -12,6 +13,7 @@ from torch.utils.data import default_collate
 import trees
 from handvox import Camera, Frame, HandEstimator
 from handvox.bundles.bundle import Bundle
+from handvox.errors import BadOptionError, HandvoxError
 from handvox.frames.view import View
 from handvox.hand.cloud import PART_COLOURS, even_samples
 from handvox.hand.layout import own_layout
@@ -21,6 +23,7 @@ from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.pictures import camera_facing, cloud_distances
 from handvox_models.evaluation.scores import evaluate
 from handvox_models.fusion.readings import Reader, Shot
+from handvox_models.fusion.recording import fuse_folder
 from handvox_models.networks.layers import channels_last
 from handvox_models.synthesis.clips import seen_from
 from handvox_models.training.checkpoint import Checkpoint
@@ -28,6 +31,7 @@ from handvox_models.training.color_losses import chamfer, color_loss, earth_move
 from handvox_models.training.color_samples import color_samples
 from handvox_models.training.models import COLOR, PLAIN_COLOR
 from handvox_models.training.optimizer import Optimizer
+from handvox_models.training.plan import Plan, prepare
 from handvox_models.training.samples import Feed
 from support import handvox, mean_mm, staged
 
@@ -112,7 +116,7 @@ def test_each_colour_reader(color, tmp_path, name, count, camera):
     assert 0 < summary["emd_mm"] < 35 > summary["facing_emd_mm"]
 
 
-def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path):
+def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path, estimator):
     scene, views, out = staged((0, 0, 0.5)), tmp_path / "views", tmp_path / "fused"
     for index, (pose, frame) in enumerate(trees.around(scene, trees.MVHAND)):
         trees.save(views / f"camera_{index}/depth_7.png", np.rint(frame.depth.values * 1000).astype("u2"))
@@ -139,12 +143,22 @@ def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path):
     )
     assert trained.returncode == 0, trained.stderr
     assert Checkpoint.load(tmp_path / "run/pose.pt").steps > 0
-    assert "not from `handvox fuse`" in handvox("fuse", views, "--out", views).stderr
+    with pytest.raises(BadOptionError, match="other data"):
+        prepare(tmp_path / "run", Plan(None, 1, crop_px=64))
+
+    labels, others = (out / "labels.jsonl").read_text(), shutil.copytree(views, tmp_path / "others")
+    (views / "camera_3/depth_7.png").write_bytes(b"broken")
+    for source, target, words in ((views, views, "--overwrite"), (others, out, "--overwrite"), (views, out, "depth_7")):
+        with pytest.raises(HandvoxError, match=words):
+            fuse_folder(estimator, source, target, 100)
+    assert (out / "labels.jsonl").read_text() == labels
 
 
 def test_a_views_colours_give_the_pose_where_its_depth_is_a_blur(estimator, color):
     scene, pinhole = staged((0, 0, 0.5)), trees.MVHAND[0]
     pixels, truth = trees.pictures(pinhole, (640, 480))[0]
     view = View.of(Frame(np.full((480, 640), scene.hands[0].joints_m[:, 2].mean(), "f4")), Camera(**vars(pinhole)))
-    alone, both = (Reader(estimator, color).read(Shot(view, each), truth.joints_m, True) for each in (None, pixels))
+    alone, both = (
+        Reader(estimator, color).read([Shot(view, each)], truth.joints_m, True)[0] for each in (None, pixels)
+    )
     assert mean_mm(both.joints_m, truth.joints_m) < min(20, mean_mm(alone.joints_m, truth.joints_m) / 1.5)

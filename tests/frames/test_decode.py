@@ -3,15 +3,24 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
 from handvox import Frame
 from handvox.errors import BadFrameError, HandvoxError, TooLargeError
-from handvox.frames.decode import decode_depth, encode_npy
+from handvox.frames.array_files import encode_npy
+from handvox.frames.decode import decode_depth
 from support import encoded
+
+
+def written(write, *arrays, **options):
+    write(file := io.BytesIO(), *arrays, **options)
+    return file.getvalue()
+
 
 VALUES = np.random.default_rng(0).integers(300, 4000, (12, 16), dtype=np.uint16)
 FILES = {
@@ -23,6 +32,13 @@ FILES = {
     "pgm": encoded(VALUES, "PPM"),
     "12-bit pgm": b"P5\n# a comment\n16 12\n4095\n" + VALUES.astype(">u2").tobytes(),
     "text pgm": b"P2\r\n16 12\r\n4095\r\n" + " ".join(map(str, VALUES.ravel())).encode() + b"\r\n",
+    "big-endian deflated float tiff": written(tifffile.imwrite, VALUES.astype(">f4"), compression="zlib"),
+    "tiled double tiff": written(tifffile.imwrite, VALUES.astype("f8"), compression="lzw", tile=(16, 16)),
+    "tiff of equal planes": written(
+        tifffile.imwrite, np.stack([VALUES] * 3), photometric="rgb", planarconfig="separate"
+    ),
+    "png of equal channels": imagecodecs.png_encode(np.dstack([VALUES] * 3)),
+    "npz": written(np.savez_compressed, rgb=np.zeros((12, 16, 3), "u1"), depth_mm=VALUES),
     "npy": encode_npy(VALUES),
     "fortran npy": encode_npy(np.asfortranarray(VALUES.astype(">f8"))),
     "npy with a channel": encode_npy(VALUES[..., None].astype("i4")),
@@ -72,6 +88,10 @@ def test_raw_pixels(dtype):
         ((FILES["png"][:99] + b"?" + FILES["png"][100:],), BadFrameError, "corrupt"),
         ((FILES["pgm"][:-2],), BadFrameError, "truncated"),
         ((FILES["npy"][:-2],), BadFrameError, "truncated"),
+        ((imagecodecs.png_encode(np.dstack([VALUES, VALUES, VALUES + 1])),), BadFrameError, "like a colour picture"),
+        ((written(np.savez, a=VALUES, b=VALUES),), BadFrameError, "arrays a, b"),
+        ((b"MATLAB 5.0 MAT-file",), BadFrameError, "MATLAB"),
+        ((b"\x89HDF\r\n",), BadFrameError, "HDF5"),
         ((pickled(),), BadFrameError, "object"),
         ((VALUES.tobytes(),), BadFrameError, "give width and height"),
         ((VALUES.tobytes(), 16, 11), BadFrameError, "352 bytes, not 384"),

@@ -1,14 +1,14 @@
 import json
 from itertools import islice
 
+import av
 import numpy as np
 import OpenEXR
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+import tifffile
 
 from handvox import Camera, read_frames
-from handvox.errors import BadCameraError, BadFrameError, BadOptionError, UnavailableError
+from handvox.errors import BadFrameError, UnavailableError
 from handvox.frames.sources.realsense import realsense_frames
 from support import encoded
 
@@ -41,7 +41,7 @@ def test_timestamps_from_a_file(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["1.5\n", "1\n2\n3\n", "1,5\n2,0\n", "1 a.png\n2 c.png\n", "1771194691910\n1771194691943"]
+    "text", ["1.5\n", "1\n2\n3\n", "1,5\n2,0\n", "1 a.png\n2 c.png\n", "1771194691910\n1771194691943", "0\n33\n"]
 )
 def test_timestamps_that_do_not_fit_are_refused(tmp_path, text):
     (folder_of(tmp_path, "a.png", "b.png") / "timestamps.txt").write_text(text)
@@ -58,60 +58,41 @@ def test_exr_takes_the_depth_channel_and_refuses_colour(tmp_path):
         next(read_frames(tmp_path / "colour.exr", SMALL))
 
 
-def write_bag(folder, kind, topics=("/camera/depth/image_raw",), with_info=True):
-    ros1 = kind == "bag"
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
-    make, path = store.types, folder / ("clip.bag" if ros1 else "clip")
-    plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
-    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=9, storage_plugin=plugin) as bag:
-
-        def header(second):
-            return make["std_msgs/msg/Header"](
-                *[0][:ros1], make["builtin_interfaces/msg/Time"](second, 250_000_000), ""
-            )
-
-        def write(topic, messages):
-            connection = bag.add_connection(topic, messages[0].__msgtype__, typestore=store)
-            for index, message in enumerate(messages):
-                bag.write(
-                    connection,
-                    index + 1,
-                    (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, message.__msgtype__),
-                )
-
-        padded = np.pad(PIXELS, ((0, 0), (0, 2))).view("u1").ravel()
-        for topic in topics:
-            write(topic, [make["sensor_msgs/msg/Image"](header(s), 12, 16, "16UC1", 0, 36, padded) for s in (7, 8)])
-        for topic, focal in (("/camera/color/camera_info", 99), ("/camera/depth/camera_info", 20))[: 1 + with_info]:
-            k, roi = (
-                np.array([focal, 0, 8, 0, focal, 6, 0, 0, 1.0]),
-                make["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False),
-            )
-            info = header(7), 12, 16, "plumb_bob", np.array([0.1, 0, 0, 0, 0]), k, np.zeros(9), np.zeros(12), 0, 0, roi
-            write(topic, [make["sensor_msgs/msg/CameraInfo"](*info)])
-    return path
+@pytest.mark.parametrize("name", ["a.npy", "a.NPZ", "a.tif"])
+def test_a_stack_is_so_many_frames(tmp_path, name):
+    stack = np.stack([PIXELS, PIXELS + 1])
+    with (folder_of(tmp_path) / name).open("wb") as file:
+        {"a.npy": np.save, "a.NPZ": np.savez, "a.tif": tifffile.imwrite}[name](file, stack)
+    frames = list(read_frames(tmp_path, fps=10))
+    assert [(f.source, f.timestamp) for f in frames] == [(f"{name}#0", 0), (f"{name}#1", 0.1)]
+    np.testing.assert_array_equal([frame.depth for frame in frames], stack)
 
 
-@pytest.mark.parametrize("kind", ["bag", "db3", "mcap"])
-def test_a_ros_bag_brings_its_calibration_and_clock(tmp_path, kind):
-    path = write_bag(tmp_path, kind)
-    for source in (path, *path.glob(f"*.{kind}")):
-        frames = list(read_frames(source))
-        assert [frame.timestamp for frame in frames] == [7.25, 8.25]
-        assert (frames[0].camera.fx, frames[0].camera.distortion[0]) == (20, 0.1)
-        np.testing.assert_array_equal(frames[1].depth, PIXELS)
+def test_a_folder_passes_over_colour_and_calibration_beside_its_depth(tmp_path):
+    folder_of(tmp_path, "1_depth.png", "1_color.png", "1_ir.png", "K.npy", "2_depth_to_color.png")
+    assert [frame.source for frame in read_frames(tmp_path)] == ["1_depth.png", "2_depth_to_color.png"]
 
 
-def test_a_bag_with_two_depth_topics_needs_a_choice(tmp_path):
-    path = write_bag(tmp_path, "mcap", ("/camera/depth/image_raw", "/other/depth/image_raw"))
-    with pytest.raises(BadOptionError, match="/other/depth/image_raw"):
-        list(read_frames(path))
-    assert len(list(read_frames(path, topic="/camera/depth/image_raw"))) == 2
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_tum_folder_with_its_list_or_without(tmp_path, listed):
+    (tmp_path / "depth").mkdir()
+    folder_of(tmp_path, "depth/10.5.png")
+    if listed:
+        (tmp_path / "depth.txt").write_text("# timestamp filename\n10.5 depth/10.5.png\n")
+    assert [(f.source, f.timestamp, f.camera.fx) for f in read_frames(tmp_path)] == [
+        ("10.5.png", listed * 10.5 or None, 20)
+    ]
 
 
-def test_the_colour_cameras_calibration_is_never_used_for_depth(tmp_path):
-    with pytest.raises(BadCameraError, match="no camera_info"):
-        list(read_frames(write_bag(tmp_path, "db3", with_info=False)))
+def test_a_video_gives_its_frames_and_their_times(tmp_path):
+    with av.open(tmp_path / "a.mp4", "w") as video:
+        track = video.add_stream("mpeg4", 10, width=32, height=16)
+        for grey in (50, 200):
+            video.mux(track.encode(av.VideoFrame.from_ndarray(np.full((16, 32, 3), grey, "u1"))))
+        video.mux(track.encode())
+    frames = list(read_frames(tmp_path / "a.mp4", pictures=True))
+    assert [(frame.timestamp, frame.color.shape) for frame in frames] == [(0, (16, 32, 3)), (0.1, (16, 32, 3))]
+    assert [frame.color.mean() for frame in frames] == pytest.approx([50, 200], abs=4)
 
 
 @pytest.mark.parametrize("name", ["a.bag", "a.mcap", "a.db3", "a.mkv", "a.exr"])

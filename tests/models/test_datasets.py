@@ -133,8 +133,18 @@ def test_evaluate_prints_scores_and_writes_its_report_and_a_submission(root, tmp
         == 0
     )
     with zipfile.ZipFile(tmp_path / "result.zip") as archive:
-        joints_m = np.array(archive.read("result.txt").split()[1:64], float).reshape(21, 3) / 1000
+        name, *numbers = archive.read("result.txt").decode().split()[:64]
+    joints_m = np.array(numbers, float).reshape(21, 3) / 1000
+    assert name == "frame/images/image_D00000001.png"
     assert mean_mm(joints_m, trees.frames(trees.BIGHAND)[0][1].joints_m[trees.AS_BIGHAND]) < 7
+
+
+def test_ho3ds_test_labels_are_used_where_they_are_there(root, tmp_path):
+    folder, hands = shutil.copytree(root / "ho3d", tmp_path / "ho3d"), [hand for _, hand in trees.frames(trees.BIGHAND)]
+    assert not open_dataset(folder, "test").labelled
+    labels = [(hand.joints_m[trees.AS_MANO] * (1, -1, -1)).tolist() for hand in hands]
+    (folder / "evaluation_xyz.json").write_text(json.dumps(labels))
+    assert mean_mm(open_dataset(folder, "test").read(3).hands[0].joints_m, hands[3].joints_m) < 0.01
 
 
 def test_a_wrong_folder_names_what_was_expected(root, tmp_path):
@@ -177,7 +187,7 @@ def test_a_bad_label_is_named_by_its_line(root, tmp_path, change, message):
 def test_what_estimate_writes_is_a_data_set(root, estimator, tmp_path):
     for name in ("0.png", "1.png", "camera.json"):
         shutil.copy(root / "own" / name, tmp_path)
-    handvox("estimate", tmp_path, "--mesh", "--out", tmp_path / "labels.jsonl")
+    handvox("estimate", tmp_path, "--mesh", "--axes", "unity", "--out", tmp_path / "labels.jsonl")
     summary = evaluate(estimator, open_dataset(tmp_path, "test")).summary()
     assert summary["joints_mm"] < 0.01 > summary["registered_vertices_mm"]
 

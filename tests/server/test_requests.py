@@ -10,7 +10,7 @@ import pytest
 
 from handvox import AsyncClient, Camera, Client, Frame, Hand, Result, errors, topology
 from handvox.demo import FRAME
-from handvox.frames.decode import encode_npy
+from handvox.frames.array_files import encode_npy
 from handvox.hand.topology import RestHand, Topology
 from handvox.options import Options
 from handvox.result import Gestures, Occupancy, OpenXRHand, Refusal
@@ -18,7 +18,6 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from handvox.wire.json import to_json
 from handvox.wire.request import EncodedFrame
-from handvox_models.datasets.hands_challenge import CAMERA
 from support import INTRINSICS, encoded, handvox, lines, mean_mm
 
 EVERYTHING = {"mesh": True, "openxr": True, "gestures": True, "occupancy": True}
@@ -57,7 +56,8 @@ def test_raw_pixels_and_forms_over_rest(server, estimator, depth):
         server.http.post("/v1/estimate", files={"frame": PNG, "camera": b"476 0 319.5\n0 476 239.5\n0 0 1"}),
         server.http.post("/v1/estimate", files={"frame": PNG, "rays": encode_npy(rays)}),
     ]
-    given = [(depth, CAMERA), ((depth / 1000).astype("f4"), CAMERA), (depth, CAMERA), (depth, Camera(rays=rays))]
+    camera = Camera(476, 476, 319.5, 239.5)
+    given = [(depth, camera), ((depth / 1000).astype("f4"), camera), (depth, camera), (depth, Camera(rays=rays))]
     for answer, request in zip(answers, given, strict=True):
         assert mean_mm(answer.json()["hands"][0]["joints"], estimator.estimate(*request).hands[0].joints) < 0.02
 

@@ -10,6 +10,8 @@ from handvox.errors import BadCameraError
 from handvox.estimator import Request
 from handvox.options import Options
 from handvox.server.scheduler import Scheduler
+from handvox.server.service import Service
+from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
 
 
@@ -66,3 +68,29 @@ def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, came
         np.testing.assert_array_equal(
             result.hands[0].vertices, estimator.estimate(*request, mesh=True).hands[0].vertices
         )
+
+
+def test_streams_take_turns_with_a_crowd_of_single_requests(estimator):
+    ran = []
+
+    async def queue_up(scheduler):
+        runs = (scheduler.run(estimator, job(partial(ran.append, name)), in_stream=name.isupper()) for name in "abcdXY")
+        return [*map(asyncio.ensure_future, runs)]
+
+    behind_a_busy_worker(estimator, queue_up)
+    assert "".join(ran) == "XaYbcd"
+
+
+def test_slow_registrations_leave_the_workers_free(depth, camera):
+    async def main():
+        service, release = Service(Settings(workers=1)), threading.Event()
+        slow = service.estimate(
+            lambda: release.wait() and Frame(0 * depth, camera=camera), Options(mesh=True, registration="nrga")
+        )
+        waiting = asyncio.ensure_future(slow)
+        await asyncio.sleep(0)
+        result = await asyncio.wait_for(service.estimate(lambda: Frame(depth, camera=camera), Options()), 120)
+        release.set()
+        return result, await waiting
+
+    assert [len(result.hands) for result in asyncio.run(main())] == [1, 0]

@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from handvox import Camera, Client, HandTracker, read_frames
 from handvox.demo import CLIP, FRAME
 from handvox.errors import UnavailableError
-from handvox.frames.decode import encode_npy
+from handvox.frames.array_files import encode_npy
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from support import INTRINSICS, Server, handvox, lines, mean_mm, until

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from handvox.errors import BadDataError, BadOptionError
-from handvox.frames.decode import decode_npy
+from handvox.frames.array_files import decode_npy
 from handvox.frames.sources import read_frames
 from handvox.frames.view import View
 from handvox.hand.layout import Layout, own_layout
+from handvox.hand.openxr import AXIS_SIGNS
 from handvox.hand.skeleton import JOINT_COUNT
 from handvox.numerics.arrays import Array, Floats, Integers
-from handvox.options import Side, check_choice
+from handvox.options import Axes, Side, check_choice
 from handvox_models.datasets.base import Dataset, Example, Truth, reading
 from handvox_models.datasets.layouts import own_skeleton, skeleton, typical
 from handvox_models.datasets.mano import Mano
@@ -59,6 +60,7 @@ class Labels:
         if not isinstance(line, dict):
             raise BadDataError(_A_LINE)
         check_choice("space", line.get("space", "camera"), Literal["camera", "world", "wrist"])
+        check_choice("axes", line.get("axes", "opencv"), Axes)
         return line
 
     def file(self, name: str) -> Path:
@@ -67,14 +69,15 @@ class Labels:
             raise BadDataError(f"{name!r:.80} must be a path inside the folder, such as frames/0001.png")
         return self.folder.joinpath(*relative.parts)
 
-    def points(self, value: Any, name: str, count: int | None) -> Floats:
-        """An array that is written out, or the name of a .npy file."""
+    def points(self, value: Any, name: str, count: int | None, line: Any) -> Floats:
+        """An array that is written out, or the name of a .npy file; from its line's axes to OpenCV's."""
         given = decode_npy(self.file(value).read_bytes()) if isinstance(value, str) else value
         points = np.array(given, float)
         if points.shape != (count or len(points), 3):
             raise BadDataError(f"{name} must be {count or 'some'} points of x, y and z, not {points.shape}")
         if not np.isfinite(points).all():
             raise BadDataError(f"{name} has a missing or infinite number; leave out a hand that is not wholly labelled")
+        points *= AXIS_SIGNS[line.get("axes", "opencv")]
         return points
 
 
@@ -114,20 +117,22 @@ def _declared(path: Path) -> tuple[Layout, Integers | None]:
 
 
 def _pictures(labels: Labels, split: str) -> Dataset[Photo]:
-    def hand(given: Any) -> PicturedHand:
+    def hand(given: Any, line: Any) -> PicturedHand:
         check_choice("side", given["side"], Side)
-        truth = Truth(labels.points(given["joints"], "joints", JOINT_COUNT), given["side"] == "right")
+        truth = Truth(labels.points(given["joints"], "joints", JOINT_COUNT, line), given["side"] == "right")
         pixels = np.array(given["pixels"], float)
         if pixels.shape != (JOINT_COUNT, 2) or not np.isfinite(pixels).all() or np.ptp(pixels, axis=0).max() < 4:
             raise BadDataError(f"pixels must be {JOINT_COUNT} finite pairs of column and row, in pixels")
         return PicturedHand(
-            truth, pixels, labels.points(given["cloud"]["points"], "cloud", None) if "cloud" in given else None
+            truth, pixels, labels.points(given["cloud"]["points"], "cloud", None, line) if "cloud" in given else None
         )
 
     def read(index: int) -> Photo:
         with reading(labels.place(index)):
             line = labels.line(index)
-            return Photo(line["source"], read_picture(labels.file(line["source"])), list(map(hand, line["hands"])))
+            return Photo(
+                line["source"], read_picture(labels.file(line["source"])), [hand(each, line) for each in line["hands"]]
+            )
 
     return Dataset(_TITLE, split, own_skeleton(), len(labels), read, pictures=True)
 
@@ -142,12 +147,12 @@ def own_folder(root: Path, split: str, _: Mano | None) -> Dataset[Any]:
     layout, faces = _declared(declared) if declared else (own_skeleton(), None)
     mesh = own_layout().faces if faces is None and layout.has_own_joints else faces
 
-    def truth(hand: Any, view: View) -> Truth:
+    def truth(hand: Any, view: View, line: Any) -> Truth:
         check_choice("side", hand["side"], Side)
-        joints_m = view.from_space(labels.points(hand["joints"], "joints", len(layout.joint_names)))
+        joints_m = view.from_space(labels.points(hand["joints"], "joints", len(layout.joint_names), line))
         vertices_m = None
         if mesh is not None and hand.get("vertices") is not None:
-            vertices_m = view.from_space(labels.points(hand["vertices"], "vertices", int(mesh.max()) + 1))
+            vertices_m = view.from_space(labels.points(hand["vertices"], "vertices", int(mesh.max()) + 1, line))
         if joints_m[:, 2].mean() <= 0:
             raise BadDataError("its hand is behind the camera; give x right, y down and z forward")
         return Truth(joints_m, (hand["side"] == "right") != view.mirrored, vertices_m)
@@ -160,7 +165,7 @@ def own_folder(root: Path, split: str, _: Mano | None) -> Dataset[Any]:
             if line.get("space", "camera") == "camera":
                 camera = replace(camera, camera_to_world=None)
             view = View.of(frame, camera)
-            return Example(line["source"], view.depth, [truth(hand, view) for hand in line["hands"]])
+            return Example(line["source"], view.depth, [truth(hand, view, line) for hand in line["hands"]])
 
     first = next((hand for index in range(len(labels)) for hand in read(index).hands), None)
     if first is None:

@@ -40,10 +40,15 @@ def _truth(labels: NamedRows, index: int) -> Truth:
         return Truth(values.reshape(21, 3)[ORDER] / 1000, True)
 
 
-def _challenge(title: str, images: Path, boxes: NamedRows, *, sized: bool) -> Dataset[Example]:
+def _challenge(title: str, images: Path, boxes: NamedRows, *, sized: bool, folder: str = "") -> Dataset[Example]:
     def read(index: int) -> Example:
         name, values = boxes[index]
-        return _example(images, name, [], values.reshape(2, 2).cumsum(0) if sized else values.reshape(2, 2))
+        return _example(
+            images,
+            folder + PureWindowsPath(name).name if folder else name,
+            [],
+            values.reshape(2, 2).cumsum(0) if sized else values.reshape(2, 2),
+        )
 
     return Dataset(title, "challenge", own_skeleton(), len(boxes), read, labelled=False, submit=_SUBMIT)
 
@@ -52,7 +57,7 @@ def hands17(root: Path, split: str, _: Mano | None) -> Dataset[Example]:
     title = "HANDS17"
     if choose_split(title, split, ("train", "challenge")) == "challenge":
         boxes = NamedRows(needed(root / "frame/BoundingBox.txt", title), (4,))  # left, top, width, height
-        return _challenge(title, needed(root / "frame/images", title), boxes, sized=True)
+        return _challenge(title, needed(root / "frame/images", title), boxes, sized=True, folder="frame/images/")
     images = needed(root / "training/images", title)
     labels = NamedRows(needed(root / "training/Training_Annotation.txt", title), (63,))
 

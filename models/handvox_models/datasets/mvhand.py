@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from handvox.frames.decode import decode_npy
+from handvox.frames.array_files import decode_npy
 from handvox.frames.pinhole import Pinhole
 from handvox.numerics.arrays import Floats
 from handvox_models.datasets.base import Dataset, Truth, leave_one_out, needed, reading

@@ -1,6 +1,7 @@
 """A folder of views in, and a training set for the `color` model out."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
+from handvox.bundles.bundle import digest
 from handvox.cli.console import tell
 from handvox.cli.saving import save_cloud
 from handvox.errors import BadDataError, BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.sources import read_frames
 from handvox.frames.view import View
+from handvox.system.files import staged
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import reading
 from handvox_models.datasets.folder import LABELS
@@ -86,16 +89,30 @@ def _labels(shots: list[_Shot], fused: Fused, out: Path) -> Iterator[dict[str, A
         yield {"source": name.as_posix(), "space": "wrist", "hands": [hand]}
 
 
-def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int) -> None:
+def _marker(root: Path, out: Path) -> str:
+    """It differs if the views were others, or if the labels have been corrected since."""
+    views, labels = (
+        digest(os.fsencode(root.resolve())),
+        digest((out / LABELS).read_bytes() if (out / LABELS).is_file() else b""),
+    )
+    return f"Written by `handvox fuse`. The joints and parts are model-labelled.\nviews {views}\nlabels {labels}\n"
+
+
+def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int, overwrite: bool = False) -> None:
     if not estimator.config.layout.has_own_joints or estimator.bundle.takes_pictures:
         raise BadOptionError("fusing needs a depth model with handvox's own joints")
-    instants = _instants(root)
-    if out.exists() and not (out / _MARKER).is_file() and (out.is_file() or any(out.iterdir())):
-        raise BadOptionError(f"{out} exists and is not from `handvox fuse`; choose another --out")
-    _shot(next(iter(instants.values()))[0])  # so that a wrong camera stops the run before anything is written
-    reader = Reader(estimator, HandEstimator("color", estimator.backend.name))
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _MARKER).write_text("Written by `handvox fuse`. The joints and parts are model-labelled.\n")
+    instants, is_rerun = (
+        _instants(root),
+        (out / _MARKER).is_file() and (out / _MARKER).read_text() == _marker(root, out),
+    )
+    if out.exists() and (out.is_file() or (any(out.iterdir()) and not (overwrite or is_rerun))):
+        raise BadOptionError(f"{out} holds other files or corrected labels; choose another --out, or give --overwrite")
+    with staged(out, last=_MARKER) as stage:
+        _write(Reader(estimator, HandEstimator("color", estimator.backend.name)), instants, stage, count)
+        (stage / _MARKER).write_text(_marker(root, stage))
+
+
+def _write(reader: Reader, instants: dict[str, list[Path]], out: Path, count: int) -> None:
     with (out / LABELS).open("w") as labels, (out / "hands.jsonl").open("w") as hands:
         for name, paths in instants.items():
             shots = list(map(_shot, paths))

@@ -21,6 +21,7 @@ class Checkpoint:
     history: list[dict[str, Any]] = field(default_factory=list)  # the runs that this one started from
     model: str = "depth"
     pipeline: dict[str, Any] = field(default_factory=dict)  # as `PipelineConfig.stored` gives it
+    data: str | None = None  # what tells this run's data from other data; a run of an earlier format does not say
     optimizer: dict[str, Any] | None = None
     device: str = "cpu"
     seconds: float = 0.0

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handvox.bundles.bundle import Bundle
+from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import BadOptionError
 from handvox.hand.layout import Layout, own_layout
 from handvox.pipeline.config import PipelineConfig
@@ -131,6 +131,17 @@ def _carried_over(
     return replace(fresh, history=old.runs if name == "pose" else [])
 
 
+def _fingerprint(data: Dataset[Any] | None) -> str:
+    """Of a sample of its labels, so that a data set may be moved, and stay the same one."""
+    if data is None:
+        return "rendered"
+    labels = [
+        (each.name, [getattr(hand, "truth", hand).joints_m.round(4).tolist() for hand in each.hands])
+        for each in data.spaced(8)
+    ]
+    return digest(repr((data.title, data.split, data.count, labels)).encode())
+
+
 def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]:
     """Put the starting weights into the run's folder. Returns the model, its pipeline, and the stages to train."""
     resumed = {path.stem: Checkpoint.load(path) for path in sorted(folder.glob("*.pt"))}
@@ -155,6 +166,11 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
     if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
 
+    data = _fingerprint(plan.data)
+    if any(checkpoint.data not in (None, data) for checkpoint in resumed.values()):
+        raise BadOptionError(
+            f"{folder} holds a run on other data; choose another --out or, to go on from it, export it and give --from"
+        )
     chosen, ready = _chosen(model, pipeline, plan, resumed | started), dict(resumed)
     for name, stage in model.stages.items():
         if name not in resumed and name in model.stages_of(pipeline) and (name in chosen or name in started):
@@ -172,5 +188,5 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
         if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
             raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")
     for name in ready.keys() - resumed.keys():
-        ready[name].save(folder / f"{name}.pt")
+        replace(ready[name], data=data).save(folder / f"{name}.pt")
     return model, pipeline, chosen

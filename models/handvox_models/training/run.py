@@ -92,6 +92,7 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
     columns = "{task.description:9}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
+    trained = False
     with Progress(*columns, console=Console(stderr=True, quiet=resources.rank > 0)) as progress:
         for name in chosen:
             torch.manual_seed(plan.seed + resources.rank)
@@ -108,13 +109,17 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
             earlier = {other: Checkpoint.load(folder / f"{other}.pt") for other in stage.follows}
             stage = model.bound(stage, feed, earlier, resources.device)
             used, report = partial(_share_of, budget_s), _Reporter(progress, task, name)
+            trained = True
             train_stage(stage, state, path, used, resources, plan.seed, report)
             if resources.processes > 1:
                 distributed.barrier()
     if resources.processes > 1:
         distributed.destroy_process_group()
     if resources.rank == 0:
-        tell(f"The run is complete. Next: handvox export {folder} --out BUNDLE")
+        state_of_run = (
+            "The run is complete" if trained else "Nothing was trained: the run has had these minutes; give more"
+        )
+        tell(f"{state_of_run}. Next: handvox export {folder} --out BUNDLE")
 
 
 def _share_of(budget_s: float, state: Checkpoint) -> float:

@@ -1,8 +1,10 @@
 """ONNX Runtime and the Numba voxelizer, on the CPU."""
 
+import ctypes
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakSet
 
 from llvmlite.binding import get_host_cpu_features
 
@@ -40,6 +42,19 @@ def _session_options(threads: int) -> Any:
     return options
 
 
+_backends: WeakSet["CpuBackend"] = WeakSet()
+
+
+def _keep_inherited_sessions() -> None:
+    """A session's threads are not forked with it, and destroying it would wait for them for ever."""
+    for backend in _backends:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend._sessions))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_sessions)
+
+
 class CpuBackend:
     """Safe to call from many threads at once."""
 
@@ -59,6 +74,7 @@ class CpuBackend:
                 weights = bundle.read(f"{name}.onnx")
                 options.add_external_initializers_from_files_in_memory([f"{name}.onnx"], [weights], [len(weights)])
             self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, self._providers)
+        _backends.add(self)
 
     @staticmethod
     def voxelize(images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:

@@ -80,19 +80,23 @@ class Batch:
         self._asked, self._track, self._smooth, self._clouds = options, track, smooth, clouds
         self._overlays, self._meshes, self._mesh_format = overlays, meshes, mesh_format
 
-    def run(self, paths: list[Path], reading: Reading, out: Path | None) -> int:
+    def run(self, paths: list[Path], reading: Reading, out: Path | None, overwrite: bool) -> int:
         """Returns the exit code."""
         if any(map(is_live, paths)):
             raise BadOptionError("a live camera has no end; use `handvox stream realsense`")
-        sources = [self._opened(path, reading, len(paths) > 1) for path in paths]
-        if self._track and all(
-            path.is_file() and len(list(islice(self._opened(path, reading, False), 2))) == 1 for path in paths
+        if len(paths) > 1 and all(
+            path.is_file() and len([*islice(self._opened(path, reading), 2)]) == 1 for path in paths
         ):
-            sources = [chain(*sources)]  # single frames, as from a shell's wildcard, are one sequence
+            # Single frames, as from a shell's wildcard, are one sequence.
+            sources: list[Iterator[Entry]] = [
+                chain(*(self._opened(path, reading, True, i) for i, path in enumerate(paths)))
+            ]
+        else:
+            sources = [self._opened(path, reading, len(paths) > 1) for path in paths]
         for folder in filter(None, (self._overlays, self._meshes, self._clouds)):
             folder.mkdir(parents=True, exist_ok=True)
         stems, frames, with_hands, refusals = Stems(), 0, 0, []
-        with lines_to(out) as lines, ThreadPoolExecutor(default_workers()) as pool:
+        with lines_to(out, overwrite) as lines, ThreadPoolExecutor(default_workers()) as pool:
             for source in sources if self._track else [chain(*sources)]:
                 items = (_Item(entry, stems(entry.name)) for entry in source)
                 for result in self._tracked(pool, items) if self._track else _mapped(pool, self._alone, items):
@@ -106,9 +110,11 @@ class Batch:
             tell(f"{with_hands} of {frames} frames had hands, {len(refusals)} were refused; results are in {out}")
         return max(refusals, default=0) if frames == 1 else int(bool(refusals))
 
-    def _opened(self, path: Path, reading: Reading, full_names: bool) -> Iterator[Entry]:
+    def _opened(self, path: Path, reading: Reading, full_names: bool = False, index: int = 0) -> Iterator[Entry]:
         """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
-        source = entries(path, reading, pictures=self._estimator.bundle.takes_pictures, full_names=full_names)
+        source = entries(
+            path, reading, pictures=self._estimator.bundle.takes_pictures, full_names=full_names, first_index=index
+        )
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
     def _alone(self, item: _Item) -> Result:

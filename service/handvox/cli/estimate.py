@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from handvox.cli.flags import BackendName, MeshFormat, Reading, expanded
+from handvox.cli.flags import BackendName, MeshFormat, Overwrite, Reading, expanded
 from handvox.options import Options
 
 
@@ -19,6 +19,7 @@ def estimate(
     track: Annotated[bool, typer.Option("--track", help="Follow hands from frame to frame, within each path.")] = False,
     smooth: Annotated[bool, typer.Option("--smooth", help="Track, and smooth as for a live source.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write the lines here, not to standard output.")] = None,
+    overwrite: Overwrite = False,
     overlay: Annotated[
         Path | None, typer.Option(help="Draw skeleton and mesh on each frame, into this folder.")
     ] = None,
@@ -34,4 +35,4 @@ def estimate(
     batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
     gc.freeze()
     gc.enable()
-    raise typer.Exit(batch.run(paths, reading, out))
+    raise typer.Exit(batch.run(paths, reading, out, overwrite))

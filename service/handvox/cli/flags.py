@@ -50,14 +50,16 @@ def _flag(field: Any, environment: bool) -> inspect.Parameter:
 @dataclass(frozen=True)
 class Reading:
     camera: Path | None = described(
-        None, "Intrinsics: JSON, ROS YAML, Open3D JSON or a 3x3 matrix. Default: the source's own."
+        None, "A calibration file of any common tool, or fx fy cx cy as text. Default: the source's own."
     )
+    fov: float | None = described(None, "With no intrinsics: the view's width in degrees. Errors in it move the hand.")
     depth_unit: float | None = described(None, "Metres per stored unit, in place of the camera's.")
-    fps: float | None = described(None, "Give a folder's frames timestamps at this rate.")
+    fps: float | None = described(None, "Give files' frames timestamps at this rate.")
     dtype: RawType = described("uint16", "The type of raw files' pixels.")
     topic: str | None = described(None, "A bag's depth topic, if it has several.")
 
 
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whatever it is.")]
 MeshFormat = Literal["ply", "obj", "glb"]
 Model = Annotated[str, typer.Option(help="A shipped model, or a bundle's folder.")]
 BackendName = Annotated[str, typer.Option("--backend", help="auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")]

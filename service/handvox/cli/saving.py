@@ -10,30 +10,52 @@ import numpy as np
 
 from handvox.cli.flags import MeshFormat
 from handvox.drawing.overlays import in_palette, overlay
-from handvox.errors import BadOptionError
+from handvox.errors import BadOptionError, HandvoxError
 from handvox.frames.frame import Frame
-from handvox.frames.sources.files import OVERLAY_ENDING
+from handvox.frames.sources.folders import OVERLAY_ENDING
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
 from handvox.hand.topology import topology_of
 from handvox.numerics.arrays import Array, Floats
 from handvox.options import Axes
 from handvox.result import Hand, Result
+from handvox.system.files import staged
+
+
+def _holds_results(path: Path) -> bool:
+    """Labels start as results, and are then corrected."""
+    with path.open("rb") as old:
+        return path.name.lower() != "labels.jsonl" and old.read(9) in (b"", b'{"source"', b'{"model":')
 
 
 @contextmanager
-def lines_to(path: Path | None) -> Iterator[BinaryIO]:
-    """Standard output, or a file. Only a file of results is ever overwritten, so a slip cannot destroy a frame."""
+def lines_to(path: Path | None, overwrite: bool, *, endless: bool = False) -> Iterator[BinaryIO]:
+    """Standard output, or a file. An earlier file stays until the new one is whole.
+
+    An `endless` stream is whole whenever it stops. It writes a new file in place, so that it can be followed.
+    """
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
         return
-    if path.is_file() and path.suffix != ".jsonl":
-        with path.open("rb") as old:
-            if old.read(9) not in (b"", b'{"source"', b'{"model":'):
-                raise BadOptionError(f"{path} exists and does not hold results; choose another --out")
+    if path.is_file() and not (overwrite or _holds_results(path)):
+        raise BadOptionError(
+            f"{path} exists, and may be labels or other work; choose another --out, or give --overwrite"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        yield file
+    if not path.is_file() and (endless or path.exists()):  # or a pipe or a device
+        with path.open("wb") as file:
+            yield file
+        return
+    path, stop = path.resolve(), None
+    with staged(path.parent) as stage, (stage / path.name).open("wb") as file:
+        try:
+            yield file
+        except (KeyboardInterrupt, HandvoxError) as error:
+            if not (endless and file.tell()):
+                raise
+            stop = error
+    if stop:
+        raise stop
 
 
 class Stems:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handvox.cli.flags import BackendName, Reading, expanded
+from handvox.cli.flags import BackendName, Overwrite, Reading, expanded
 from handvox.options import Options
 
 
@@ -28,10 +28,11 @@ def stream(
     out: Annotated[
         Path | None, typer.Option(help="Write the lines here. Default: standard output, unless --view.")
     ] = None,
+    overwrite: Overwrite = False,
     backend: BackendName = "auto",
 ) -> None:
     """Track hands through a live camera or a recording."""
     from handvox.cli.streaming import Destination, play
 
     destination = Destination(server, tls_ca or tls, backend)
-    raise typer.Exit(play(source, reading, options, destination, live, view_port if view else None, out))
+    raise typer.Exit(play(source, reading, options, destination, live, view_port if view else None, out, overwrite))

@@ -106,6 +106,7 @@ def play(
     live: bool,
     view_port: int | None,
     out: Path | None,
+    overwrite: bool,
 ) -> int:
     """Returns the exit code. A viewed recording plays as a camera and loops, unless its lines are being kept."""
     source = CLIP if str(source) == "demo" and not source.exists() else source
@@ -122,7 +123,7 @@ def play(
         looped=watching and not sensor,
     )
     with ExitStack() as stack:
-        lines = None if watching else stack.enter_context(lines_to(out))
+        lines = None if watching else stack.enter_context(lines_to(out, overwrite, endless=True))
         view = client = None
         if to.server:
             from handvox import Client

@@ -16,7 +16,7 @@ from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame, any_frame
 from handvox.hand.topology import Topology
 from handvox.numerics.arrays import Array
-from handvox.options import Axes, Options
+from handvox.options import Axes, Options, check_api_key
 from handvox.result import Result
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
@@ -52,6 +52,8 @@ class Client:
         timeout: float = 10.0,
         compress: bool = False,
     ) -> None:
+        if key := api_key or os.environ.get("HANDVOX_API_KEY"):
+            check_api_key(key)
         options = list(_CHANNEL_OPTIONS.items())
         if tls:
             roots = None if tls is True else Path(tls).read_bytes()
@@ -59,7 +61,6 @@ class Client:
         else:
             self._connect = partial(grpc.insecure_channel, address, options)
         self._channel = self._connect()
-        key = api_key or os.environ.get("HANDVOX_API_KEY")
         self._metadata = (("authorization", f"Bearer {key}"),) if key else ()
         self._address, self._timeout, self._compress = address, timeout, compress
         self._stub = HandServiceStub(self._channel)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,16 @@ from typing import Any
 import numpy as np
 
 from handvox.errors import BadCameraError, BadOptionError
-from handvox.frames.camera_files import reading_camera_file
+from handvox.frames.array_files import decode_npy
+from handvox.frames.calibration import Calibration
+from handvox.frames.camera_fields import Size
+from handvox.frames.camera_files import MOST_JSON_BYTES, naming, parse_calibration, read_start
+from handvox.frames.limits import MOST_BYTES
 from handvox.numerics.arrays import Floats
 from handvox.options import described, parse_numbers
 
 _NARROWEST_DEGREES, _WIDEST_DEGREES = 2, 165
+_MOST_OFF_CENTRE = 0.11  # of the frame; those of 640x480 are 0.12 off on 848x480
 _NUMBERS = ("fx", "fy", "cx", "cy", "depth_unit", "max_depth", "width", "height")
 
 
@@ -31,7 +36,7 @@ class Camera:
     width: int | None = described(None, "The frames' width in pixels. Raw frames need it; others must match it.")
     height: int | None = described(None, "The frames' height in pixels.")
     cropped: bool = described(False, "The frames are a crop, so the principal point may be far from their middle.")
-    distortion: tuple[float, ...] | None = described(None, "OpenCV's k1,k2,p1,p2 and perhaps k3, or k3,k4,k5,k6.")
+    distortion: tuple[float, ...] | None = described(None, "OpenCV's 4, 5, 8, 12 or 14 coefficients: k1,k2,p1,p2,k3...")
     rays: Floats | None = described(None, "Each pixel's direction, (H, W, 3), or its x and y at z = 1, (H, W, 2).")
     is_range: bool = described(False, "Values are distances along the ray, not z.")
     max_depth: float | None = described(None, "Values past this many metres mean no reading.")
@@ -59,18 +64,24 @@ class Camera:
             object.__setattr__(self, name, value)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Camera":
-        """Read handvox's JSON, ROS `camera_info` YAML, Open3D JSON, or a 3 x 3 text matrix."""
-        with reading_camera_file(Path(path)) as values:
-            return cls.of(values)
+    def load(cls, path: str | Path, size: Size | None = None) -> "Camera":
+        """Read a calibration file. The frames' `size`, as width and height, chooses among its modes."""
+        return cls.reader(Path(path))(size)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Camera":
-        """From fields by name. Passing over a misspelt one, such as `depth_unit`, would give a wrong answer."""
-        known = [field.name for field in fields(cls)]
-        if unknown := sorted(values.keys() - known):
-            raise BadCameraError(f"unknown camera field {unknown[0]!r:.40}; the fields are {', '.join(known)}")
-        return cls(**values)
+    def reader(cls, path: Path) -> Callable[[Size | None], "Camera"]:
+        """Reads the file once, and gives its camera for any size of frame."""
+        with naming(path):
+            calibration = Calibration(parse_calibration(read_start(path, MOST_JSON_BYTES), MOST_JSON_BYTES))
+
+        def camera(size: Size | None) -> Camera:
+            with naming(path):
+                values = calibration.fields(size)
+                if isinstance(values.get("rays"), str):
+                    values["rays"] = decode_npy(read_start(path.parent / values["rays"], MOST_BYTES))
+                return cls(**values)
+
+        return camera
 
     def given(self) -> dict[str, Any]:
         """The fields that are not at their defaults."""
@@ -99,10 +110,14 @@ class Camera:
                 f"fx={self.fx:g} and fy={self.fy:g} cannot belong to a {width}x{height} frame, whose view would be "
                 f"{degrees:.0f} degrees wide; give both focal lengths in pixels"
             )
-        # Another resolution's intrinsics put the centre towards a corner. So can a crop.
+        # Another resolution's intrinsics put the centre off the middle. So can a crop.
         low, high = sorted((self.cx / width, self.cy / height))
+        if self.width is None:
+            off_centre = max(high - 0.5, 0.5 - low) > _MOST_OFF_CENTRE
+        else:  # the camera says that it is for this size
+            off_centre = low <= 0 or high >= 0.98 or high < 0.36 or low > 0.68
         far_outside = max(abs(self.cx - width / 2) / self.fx, abs(self.cy - height / 2) / self.fy) > 3
-        if far_outside or (not self.cropped and (low <= 0 or high >= 0.98 or high < 0.36 or low > 0.68)):
+        if far_outside or (not self.cropped and off_centre):
             raise BadCameraError(
                 f"cx={self.cx:g} and cy={self.cy:g} are far from the middle of a {width}x{height} frame; give the "
                 "intrinsics of this resolution or, for a cropped frame, set cropped to true"
@@ -134,9 +149,11 @@ def _numbers(name: str, value: Any) -> tuple[float, ...]:
 
 def _distortion(value: Any) -> tuple[float, ...] | None:
     numbers = _numbers("distortion", value)
-    if len(numbers) not in (0, 4, 5, 8) and (len(numbers) < 8 or any(numbers[8:])):
-        raise BadCameraError(f"distortion must be OpenCV's 4, 5 or 8 coefficients, not {len(numbers)}; or give rays")
-    return (*numbers, 0.0, 0.0, 0.0, 0.0)[:8] if any(numbers) else None
+    if len(numbers) not in (0, 4, 5, 8, 12, 14) and (len(numbers) < 8 or any(numbers[8:])):
+        raise BadCameraError(
+            f"distortion must be OpenCV's 4, 5, 8, 12 or 14 coefficients, not {len(numbers)}; or give rays"
+        )
+    return (*numbers, *[0.0] * 10)[: 14 if any(numbers[8:]) else 8] if any(numbers) else None
 
 
 def _rays(value: Any) -> Floats:

@@ -1,113 +1,92 @@
-"""Calibration files: handvox's JSON, ROS `camera_info` YAML, Open3D JSON and a 3 x 3 text matrix."""
+"""Calibration files to nested values. What those values mean is in `calibration.py`."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import numpy as np
+from xml.etree import ElementTree
 
 from handvox.errors import BadCameraError, HandvoxError
-from handvox.frames.decode import decode_npy
-from handvox.frames.limits import MOST_BYTES
-from handvox.numerics.arrays import Array
-from handvox.options import parse_numbers
+from handvox.frames.array_files import NPY, ZIP, decode_npy, npz_arrays
 
-Fields = dict[str, Any]  # those of `Camera`, by name
-
-MOST_CAMERA_BYTES = 64 * 1024
-_OPENCV_MODELS = ("", "none", "plumb_bob", "rational_polynomial", "brown conrady")
-_FORMS = 'give {"fx": ..., "fy": ..., "cx": ..., "cy": ...}, ROS camera_info YAML, Open3D JSON or a 3 x 3 matrix'
+MOST_CAMERA_BYTES = 256 * 1024
+MOST_JSON_BYTES = 16 * 2**20  # some hold a pose for every frame
+FORMS = 'give {"fx": ..., "fy": ..., "cx": ..., "cy": ...}, or another form that docs/cameras.md lists'
+# What makes each tool's text plain YAML, in order.
+_TO_YAML = {
+    r"^%YAML.*|!!opencv-\w+": "",  # OpenCV
+    r"A message was lost!!!(\s+total count[^\d]*\d+)+(---)?": "",  # ros2 topic echo
+    r"^\[ *(\d+)x(\d+) +p\[(.*?)\] +f\[(.*?)\] +(.*?) *\[(.*?)\] *\]": (  # pyrealsense2's printed intrinsics
+        r"{size: \1 \2, principal_point: \3, focal_length: \4, model: \5, coeffs: \6}"
+    ),
+    r"^([\w.]+) *= *": r"\1: ",  # ScanNet
+    r"\t": " ",
+}
 
 
 @contextmanager
-def reading_camera_file(path: Path) -> Iterator[Fields]:
-    """The file's camera fields. A refusal of them names the file."""
-
-    def read(file: Path, limit: int) -> bytes:
-        with file.open("rb") as stream:
-            return stream.read(limit + 1)
-
+def naming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong with a camera file names the file."""
     try:
-        yield parse_camera(read(path, MOST_CAMERA_BYTES), lambda name: decode_npy(read(path.parent / name, MOST_BYTES)))
+        yield
     except OSError as error:
         raise BadCameraError(f"cannot read the camera file {error.filename}: {error.strerror}") from None
     except HandvoxError as error:
         raise BadCameraError(f"{path}: {error}") from None
 
 
-def parse_camera(data: bytes, load_rays: Callable[[str], Array]) -> Fields:
-    """`load_rays` turns the value of a `rays` key into the table."""
-    import yaml  # here, since training on a bare GPU image reads only JSON
+def read_start(path: Path, most_bytes: int) -> bytes:
+    """One byte more than the limit at most, so that a file past it is refused without being read."""
+    with path.open("rb") as file:
+        return file.read(most_bytes + 1)
 
-    if len(data) > MOST_CAMERA_BYTES:
-        raise BadCameraError(f"a camera file is at most {MOST_CAMERA_BYTES // 1024} KiB; {_FORMS}")
+
+def parse_calibration(data: bytes, most_json_bytes: int = MOST_CAMERA_BYTES) -> Any:
+    """JSON, YAML, XML, NumPy arrays or bare numbers, as mappings, lists and values."""
+    is_json = data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    if len(data) > (limit := most_json_bytes if is_json else MOST_CAMERA_BYTES):
+        raise BadCameraError(f"this camera file may be {limit // 1024} KiB at most; {FORMS}")
+    if data.startswith(NPY):
+        return {"k": decode_npy(data)}
+    if data.startswith(ZIP):
+        return {name: load() for name, load in npz_arrays(data, MOST_CAMERA_BYTES).items()}
     try:
-        text = data.decode("utf-8-sig").strip()
-        if text.startswith(("{", "[{")):
-            return camera_from(json.loads(text), load_rays)
-        lines = " ".join(line.partition("#")[0] for line in text.splitlines())
-        if not lines.strip():
-            raise BadCameraError(f"the camera file is empty; {_FORMS}")
-        if ":" not in lines:
-            return _from_matrix(lines.translate(str.maketrans("[];", "   ")))
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):  # a few of these can fill any memory
-            raise BadCameraError("write the YAML's values out in place of its aliases")
-        return camera_from(next(yaml.safe_load_all(text)), load_rays)
+        return _parse_text(data.decode("utf-8-sig").strip())
     except HandvoxError:
         raise
     except UnicodeDecodeError:
         raise BadCameraError("the camera file is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise BadCameraError(f"the camera file cannot be parsed ({' '.join(str(error).split())}); {_FORMS}") from None
+    except (ValueError, ElementTree.ParseError, RecursionError) as error:
+        raise BadCameraError(f"the camera file cannot be parsed ({' '.join(str(error).split())}); {FORMS}") from None
 
 
-def camera_from(values: Any, load_rays: Callable[[str], Array]) -> Fields:
-    if not isinstance(values, Mapping):
-        raise BadCameraError(f"this is not a camera; {_FORMS}")
-    values = {str(key).strip().lower(): value for key, value in values.items()}
-    if "intrinsic_matrix" in values:
-        return _from_matrix(values.pop("intrinsic_matrix"), by_column=True, **_open3d_extras(values))
-    if "camera_matrix" in values or "k" in values:
-        return from_camera_info(values)
-    if values.get("rays") is not None:
-        values["rays"] = load_rays(str(values["rays"]))
-    return dict(values)
+def _parse_text(text: str) -> Any:
+    if re.match(r'\[?\s*\{\s*["}]', text):
+        return json.loads(text)
+    if text.startswith("<"):
+        if "<!ENTITY" in text:
+            raise BadCameraError("write the XML's values out in place of its entities")
+        return _from_xml(ElementTree.fromstring(text))
+    for pattern, replacement in _TO_YAML.items():
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    lines = [line for each in text.splitlines() if (line := each.partition("#")[0].strip(" ,;"))]
+    if not lines:
+        raise BadCameraError(f"the camera file is empty; {FORMS}")
+    if not any(":" in line for line in lines):
+        names, values = (re.split(r'[\s,;"]+', line.strip('"')) for line in (lines[0], lines[-1]))
+        is_table = len(lines) == 2 and len(names) == len(values) and names[0][:1].isalpha()
+        return dict(zip(names, values, strict=True)) if is_table else {"k": " ".join(lines)}
+    import yaml  # here, since training on a bare GPU image reads only JSON
 
-
-def _open3d_extras(values: Mapping[str, Any]) -> dict[str, Any]:
-    (units_per_metre,) = parse_numbers("depth_scale", [values.get("depth_scale", 0)])
-    depth_unit = 1 / units_per_metre if units_per_metre else values.get("depth_unit")
-    return {"width": values.get("width"), "height": values.get("height"), "depth_unit": depth_unit}
-
-
-def from_camera_info(info: Mapping[str, Any], depth_unit: float | None = None) -> Fields:
-    """From a ROS calibration file or a CameraInfo message, with its keys in lower case."""
-
-    def entry(*names: str) -> Any:
-        value = next((info[name] for name in names if name in info), None)
-        return value.get("data") if isinstance(value, Mapping) else value
-
-    distortion, model = entry("distortion_coefficients", "d"), str(info.get("distortion_model") or "").lower()
-    if model not in _OPENCV_MODELS and distortion is not None and any(parse_numbers("distortion", distortion)):
-        raise BadCameraError(f"the distortion model {model!r:.40} is not OpenCV's; give the lens as a table of rays")
-    return _from_matrix(
-        entry("camera_matrix", "k"),
-        width=entry("image_width", "width"),
-        height=entry("image_height", "height"),
-        distortion=distortion,
-        depth_unit=info.get("depth_unit", depth_unit),
-    )
-
-
-def _from_matrix(value: Any, by_column: bool = False, **extras: Any) -> Fields:
     try:
-        matrix = np.reshape(parse_numbers("matrix", value if isinstance(value, str) else np.ravel(value)), (3, 3))
-    except ValueError:
-        raise BadCameraError(f"the intrinsic matrix must be 9 numbers; {_FORMS}") from None
-    (fx, _, cx), (_, fy, cy), last_row = (matrix.T if by_column else matrix).tolist()
-    if last_row != [0, 0, 1]:
-        raise BadCameraError("the intrinsic matrix must be fx 0 cx, 0 fy cy, 0 0 1; it may need transposing")
-    # A calibration that states its own size is trusted about its principal point.
-    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "cropped": extras.get("width") is not None, **extras}
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):  # a few of these can fill any memory
+            raise BadCameraError("write the YAML's values out in place of its aliases")
+        return next(filter(None, yaml.safe_load_all(text)), None)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None
+
+
+def _from_xml(element: ElementTree.Element) -> Any:
+    return {child.tag: _from_xml(child) for child in element} if len(element) else (element.text or "").strip()

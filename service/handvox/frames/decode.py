@@ -1,36 +1,53 @@
 """A file's bytes, or raw pixels, to a depth array. Sizes are checked from the header, before decoding."""
 
 import io
-import math
-import tokenize
+import logging
 import warnings
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from numpy.lib import format as npy
 from PIL import Image, UnidentifiedImageError
 
 from handvox.errors import BadFrameError, HandvoxError, TooLargeError
-from handvox.frames.limits import MOST_PIXELS, NOT_DEPTH, check_bytes, check_size
+from handvox.frames.array_files import NPY, ZIP, decode_npy, depth_in_npz
+from handvox.frames.limits import MOST_BYTES, NOT_DEPTH, check_bytes, check_size
 from handvox.numerics.arrays import Array
 from handvox.options import check_choice
 
 RawType = Literal["uint16", "float32"]
-_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\x93NUMPY")
+PNG, TIFFS, EXR = b"\x89PNG\r\n\x1a\n", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), b"\x76\x2f\x31\x01"
 _OTHER_PICTURES = (b"\xff\xd8\xff", b"GIF8", b"RIFF", b"BM")
+_SAVE_AS = "save the depth as a 16-bit PNG or a .npy file"
+_NOT_READ = {
+    b"MATLAB": f"MATLAB files are not read; {_SAVE_AS}, as with imwrite(uint16(depth), 'depth.png')",
+    b"\x89HDF": f"HDF5 files are not read; {_SAVE_AS}",
+    b"\x1f\x8b\x08": "the file is compressed with gzip; unpack it",
+    b"ply": "a PLY file holds points, not a frame; give the depth image that it was made from",
+    b"# .PCD": "a PCD file holds points, not a frame; give the depth image that it was made from",
+    b"\x80\x04\x95": f"pickles are not read; {_SAVE_AS}",
+    b"NI10": f"OpenNI's .oni files are not read; {_SAVE_AS}",
+    b"%YAML": f"OpenCV's YAML matrices are not read as frames; {_SAVE_AS}",
+    b"bvx": 'Record3D\'s .depth files are not read; in the app, export "EXR + JPG sequence"',
+    b"version https://git-lfs": "the file is only a Git LFS pointer; run git lfs pull",
+    EXR: f"EXR is read from files only, not over the network; {_SAVE_AS}",
+}
 
-# Frames have a lower limit of their own, with a better message.
+# Frames have a lower limit of their own, and a damaged TIFF a refusal, each with a better message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+logging.getLogger("tifffile").disabled = True
 
 
 def decode_depth(data: bytes, width: int | None = None, height: int | None = None, dtype: str = "uint16") -> Array:
-    """Decode 16-bit PNG, TIFF, PGM or .npy; or, given a size that the byte count matches, little-endian pixels."""
+    """Decode PNG, TIFF, PGM, .npy or .npz; or, given a size that the byte count matches, little-endian pixels."""
     check_bytes(len(data))
     check_choice("dtype", dtype, RawType)
     if not data:
         raise BadFrameError("the frame is empty; send a depth file's bytes")
-    no_format = "the frame is not a PNG, TIFF, PGM or .npy file; for raw pixels, give width and height"
-    if width is not None and height is not None and not data.startswith(_SIGNATURES):
+    no_format = "the frame is not a PNG, TIFF, PGM, .npy or .npz file; for raw pixels, give width and height"
+    if width is not None and height is not None and not data.startswith((PNG, NPY)):
         check_size(width, height)
         expected = width * height * np.dtype(dtype).itemsize
         if len(data) == expected:
@@ -40,25 +57,36 @@ def decode_depth(data: bytes, width: int | None = None, height: int | None = Non
         no_format = (
             f"a raw {width}x{height} {dtype} frame has {expected} bytes, not {len(data)}; check width, height and dtype"
         )
-    if data.startswith(npy.MAGIC_PREFIX):
-        return decode_npy(data)
+    if data.startswith((NPY, ZIP)):
+        return decode_npy(data) if data.startswith(NPY) else depth_in_npz(data)
+    if data.startswith(TIFFS):
+        with tiff_pages(io.BytesIO(data)) as pages:
+            if len(pages) > 1:
+                raise BadFrameError("the file holds several pictures; send each frame in a file of its own")
+            return decode_tiff_page(pages[0])
     try:
         return _decode_picture(data)
     except HandvoxError:
         raise
     except Image.DecompressionBombError:
         raise TooLargeError("the frame is over the limit of 4096x4096 pixels; shrink or crop it") from None
-    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
-        if not isinstance(error, UnidentifiedImageError) or data.startswith((*_SIGNATURES, b"II*\0", b"MM\0*")):
+    except (OSError, ValueError, SyntaxError, TypeError, EOFError, RuntimeError) as error:
+        if not isinstance(error, UnidentifiedImageError) or data.startswith(PNG):
             raise BadFrameError("the file is truncated or corrupt; save or copy it again") from error
-        if data.startswith(_OTHER_PICTURES):
-            raise BadFrameError(f"the frame is an 8-bit picture: {NOT_DEPTH}") from None
-        raise BadFrameError(no_format) from None
+        if data.startswith(_OTHER_PICTURES) or data[4:8] == b"ftyp":
+            raise BadFrameError(f"the frame is an 8-bit picture or a video: {NOT_DEPTH}") from None
+        raise BadFrameError(
+            next((why for start, why in _NOT_READ.items() if data.startswith(start)), no_format)
+        ) from None
 
 
 def _decode_picture(data: bytes) -> Array:
-    with Image.open(io.BytesIO(data), formats=("PNG", "TIFF", "PPM")) as picture:
+    with Image.open(io.BytesIO(data), formats=("PNG", "PPM")) as picture:
         check_size(*picture.size)
+        if picture.format == "PNG" and data[24] == 16 and not picture.mode.startswith("I"):
+            from imagecodecs import png_decode  # Pillow would keep only 8 bits of each channel
+
+            return np.asarray(png_decode(data))
         if not picture.mode.startswith(("I", "F")):
             raise BadFrameError(f"the frame is an 8-bit or colour picture (mode {picture.mode}): {NOT_DEPTH}")
         if getattr(picture, "is_animated", False):
@@ -73,27 +101,25 @@ def _decode_picture(data: bytes) -> Array:
         return np.asarray(picture)
 
 
-def decode_npy(data: bytes) -> Array:
-    """An array of numbers from a .npy file's bytes. Nothing is unpickled."""
-    file = io.BytesIO(data)
+@contextmanager
+def tiff_pages(file: Path | io.BytesIO) -> Iterator[Any]:
+    from tifffile import TiffFile
+
     try:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(file)
-    except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
-        raise BadFrameError("the .npy file's header is corrupt; save it again") from error
-    if dtype.kind not in "uif" or min(shape, default=0) <= 0:
-        raise BadFrameError(f"the .npy file holds {dtype} {shape}; save an array of integers or floats")
-    if math.prod(sorted(shape)[-2:]) > MOST_PIXELS:
-        raise TooLargeError(f"the array is {shape}, over the limit of 4096x4096 pixels; shrink or crop it")
-    if len(data) - file.tell() < math.prod(shape) * dtype.itemsize:
-        raise BadFrameError("the .npy file is truncated; save or copy it again")
-    return np.frombuffer(data, dtype, math.prod(shape), file.tell()).reshape(shape, order="F" if fortran_order else "C")
+        with TiffFile(file) as tiff:
+            yield tiff.pages
+    except (HandvoxError, OSError):
+        raise
+    except Exception as error:  # each codec has errors of its own
+        raise BadFrameError("the TIFF file is truncated or corrupt; save or copy it again") from error
 
 
-def encode_npy(array: Array) -> bytes:
-    file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return file.getvalue()
+def decode_tiff_page(page: Any) -> Array:
+    check_size(page.imagewidth, page.imagelength)
+    check_bytes(max(page.nbytes, page.tilewidth * page.tilelength * page.samplesperpixel), 2 * MOST_BYTES)
+    return np.asarray(
+        np.moveaxis(page.asarray(maxworkers=1), 0, -1) if page.axes == "SYX" else page.asarray(maxworkers=1)
+    )
 
 
 def encode_lossless(depth: Array) -> bytes:

@@ -25,7 +25,7 @@ class Frame:
 
     def __post_init__(self) -> None:
         if self.depth is not None or self.color is None:
-            object.__setattr__(self, "depth", _as_depth(self.depth))
+            object.__setattr__(self, "depth", as_depth(self.depth))
         if self.color is not None:
             object.__setattr__(self, "color", as_rgb(self.color))
         if self.timestamp is not None and not math.isfinite(self.timestamp):
@@ -60,14 +60,20 @@ def any_frame(value: Array | Frame) -> Frame:
     return Frame(color=value) if np.asarray(value).dtype == np.uint8 else Frame(value)
 
 
-def _as_depth(value: Array | None) -> Array:
+def as_depth(value: Array | None) -> Array:
+    """(H, W), of an array that may have one channel or several equal ones."""
     depth = np.asarray(value)
     if depth.dtype.kind not in "uif":
         raise BadFrameError(f"depth must be an array of integers or floats, not {depth.dtype}")
     if depth.ndim == 3 and 1 in (depth.shape[0], depth.shape[2]):
         depth = depth[..., 0] if depth.shape[2] == 1 else depth[0]
     if depth.ndim == 3 and depth.shape[2] in (2, 3, 4):
-        raise BadFrameError(f"the frame has {depth.shape[2]} channels, like a colour picture: {NOT_DEPTH}")
+        check_size(depth.shape[1], depth.shape[0])
+        first, copies = depth[..., 0], np.moveaxis(depth[..., 1:3], -1, 0)  # less alpha
+        rounding = 2e-3 if depth.dtype.kind == "f" else 0
+        if depth.itemsize == 1 or not all(np.allclose(c, first, rounding, 0, equal_nan=True) for c in copies):
+            raise BadFrameError(f"the frame has {depth.shape[2]} channels, like a colour picture: {NOT_DEPTH}")
+        depth = first
     if depth.ndim != 2:
         raise BadFrameError(f"depth must have the shape (height, width), not {depth.shape}")
     if depth.itemsize == 1:

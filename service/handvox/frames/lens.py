@@ -38,16 +38,19 @@ class Lens:
 
 
 _kept: dict[Any, Lens] = {}
-_keeping = threading.Lock()
+_keeping, _building = threading.Lock(), threading.Lock()
 
 
 def lens_of(camera: Camera, width: int, height: int) -> Lens:
     """Building a lens takes tens of milliseconds, so the most recent ones are kept."""
     key = camera.lens_key, width, height
     with _keeping:
-        lens = _kept.pop(key, None)
-    lens = lens or _build(camera, width, height)
+        lens = _kept.get(key)
+    if lens is None:
+        with _building:  # one at a time, since that takes several times a lens's memory
+            lens = _kept.get(key) or _build(camera, width, height)
     with _keeping:
+        _kept.pop(key, None)
         _kept[key] = lens
         while (
             len(_kept) > 1 and sum(kept.rays.nbytes + 2 * kept.sources.nbytes for kept in _kept.values()) > _KEPT_BYTES
@@ -59,7 +62,7 @@ def lens_of(camera: Camera, width: int, height: int) -> Lens:
 def _ray_table(camera: Camera, width: int, height: int) -> Floats:
     if camera.rays is None:
         intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
-        return _undistorted(intrinsics, np.array(camera.distortion or (0.0,) * 8), width, height)
+        return _undistorted(intrinsics, np.array((*(camera.distortion or ()), *[0.0] * 14)[:14]), width, height)
     z = camera.rays[..., 2:] if camera.rays.shape[2] == 3 else np.float32(1)
     with np.errstate(all="ignore"):
         rays = camera.rays[..., :2] / np.where(z > 0, z, np.nan)
@@ -89,20 +92,25 @@ def _build(camera: Camera, width: int, height: int) -> Lens:
 
 @kernel
 def _undistorted(intrinsics: Floats, coefficients: Floats, width: int, height: int) -> Floats:
-    """Inverts OpenCV's rational model at each pixel, starting from the answer at its neighbour."""
-    k1, k2, p1, p2, k3, k4, k5, k6 = coefficients
+    """Inverts OpenCV's model, thin prism and tilt included, at each pixel, starting from its neighbour's answer."""
+    k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tilt_x, tilt_y = coefficients
+    cos_x, sin_x, cos_y, sin_y = np.cos(tilt_x), np.sin(tilt_x), np.cos(tilt_y), np.sin(tilt_y)
     rays = np.full((height, width, 2), np.nan, np.float32)
     for row in range(height):
         x = y = np.nan
         for column in range(width):
             seen_x, seen_y = (column - intrinsics[2]) / intrinsics[0], (row - intrinsics[3]) / intrinsics[1]
+            flat_x = seen_x / cos_x
+            flat_y = (seen_y + sin_x * sin_y * flat_x) / cos_y
+            depth = (1 - sin_y * flat_x + cos_y * sin_x * flat_y) / (cos_x * cos_y)
+            seen_x, seen_y = flat_x / depth, flat_y / depth
             if np.isnan(x):
                 x, y = seen_x, seen_y
             for _ in range(40):
                 r2 = x * x + y * y
                 gain = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-                miss_x = seen_x - x * gain - 2 * p1 * x * y - p2 * (r2 + 2 * x * x)
-                miss_y = seen_y - y * gain - 2 * p2 * x * y - p1 * (r2 + 2 * y * y)
+                miss_x = seen_x - x * gain - 2 * p1 * x * y - p2 * (r2 + 2 * x * x) - r2 * (s1 + r2 * s2)
+                miss_y = seen_y - y * gain - 2 * p2 * x * y - p1 * (r2 + 2 * y * y) - r2 * (s3 + r2 * s4)
                 x, y = x + miss_x / gain, y + miss_y / gain
                 if gain > 0 and (abs(miss_x) + abs(miss_y)) * intrinsics[0] < 0.02:
                     rays[row, column, 0], rays[row, column, 1] = x, y

@@ -5,6 +5,7 @@ from handvox.errors import BadFrameError, TooLargeError
 MOST_PIXELS = 4096 * 4096
 MOST_PICTURE_PIXELS = 64_000_000
 MOST_BYTES = 64 * 2**20
+LATEST_SECONDS, LONGEST_STEP_S = 1e11, 5.0  # past the year 5000, or this far apart, timestamps are not in seconds
 NOT_DEPTH = "it holds no metric depth; save the sensor's own 16-bit or float values, or use the color model"
 NOT_A_PICTURE = "the color model takes 8-bit pictures; for depth, use the depth model"
 

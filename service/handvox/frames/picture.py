@@ -5,11 +5,12 @@ import io
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from handvox.errors import BadFrameError, HandvoxError, TooLargeError
+from handvox.errors import BadFrameError, HandvoxError, TooLargeError, needs_extra
 from handvox.frames.limits import MOST_PICTURE_PIXELS, NOT_A_PICTURE, check_bytes
 from handvox.numerics.arrays import Array
 
 _TOO_LARGE = "the picture is over the limit of 64 million pixels; shrink or crop it"
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 _BEHIND = 128  # the grey that shows through where a picture is transparent
 
 
@@ -33,15 +34,24 @@ def _flattened(picture: Image.Image) -> Array:
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
 
+def _formats(data: bytes) -> tuple[str, ...]:
+    if data[4:12] not in _HEIC_BRANDS:
+        return "JPEG", "PNG", "WEBP", "BMP", "TIFF"
+    with needs_extra("recordings", "a HEIC picture"):
+        from pi_heif import register_heif_opener
+    register_heif_opener()
+    return ("HEIF",)
+
+
 def decode_picture(data: bytes, width: int | None = None, height: int | None = None) -> Array:
-    """A JPEG or PNG, turned as its EXIF says; or, given a size that the byte count matches, raw RGB."""
+    """A picture file, turned as its EXIF says; or, given a size that the byte count matches, raw RGB."""
     check_bytes(len(data))
     if width and height and len(data) == 3 * width * height:
         return np.frombuffer(data, np.uint8).reshape(height, width, 3)
     if width and height and len(data) in (2 * width * height, 4 * width * height):
         raise BadFrameError(f"the frame has {len(data) // (width * height)} bytes a pixel, not 3, and {NOT_A_PICTURE}")
     try:
-        with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as picture:
+        with Image.open(io.BytesIO(data), formats=_formats(data)) as picture:
             if picture.width * picture.height > MOST_PICTURE_PIXELS:
                 raise TooLargeError(_TOO_LARGE)
             if picture.mode.startswith(("I", "F")):
@@ -54,7 +64,8 @@ def decode_picture(data: bytes, width: int | None = None, height: int | None = N
         raise TooLargeError(_TOO_LARGE) from None
     except UnidentifiedImageError:
         raise BadFrameError(
-            "the frame is not a JPEG or PNG file; convert it or, for raw RGB bytes, give its width and height"
+            "the frame is not a JPEG, PNG, WebP, BMP, TIFF or HEIC file; "
+            "convert it or, for raw RGB bytes, give its width and height"
         ) from None
     except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
         raise BadFrameError("the file is truncated or corrupt; save or copy it again") from error

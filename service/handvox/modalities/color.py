@@ -113,4 +113,12 @@ class Color:
         return np.array([*map(weak_pixels, views, hands.reported_joints_m, poses.centre_m[:, 2])])
 
     def why_no_hand(self, job: Job) -> str:
-        return "no hand found; crop the picture to one hand, or give a box"
+        assert job.view.color is not None
+        step, reason = max(job.view.size) // 32 + 1, "no hand found; crop the picture to one hand, or give a box"
+        red, green, blue = job.view.color[::step, ::step].reshape(-1, 3).T.astype(int)
+        as_given, swapped = (((a > green + 8) & (green > b)).mean() for a, b in ((red, blue), (blue, red)))  # like skin
+        return (
+            f"{reason}. It is bluish, so if it is from OpenCV, turn BGR into RGB"
+            if swapped > 2 * as_given + 0.03
+            else reason
+        )

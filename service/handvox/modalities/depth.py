@@ -12,9 +12,10 @@ from handvox.frames.limits import NOT_DEPTH
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
 from handvox.hand.cloud import even_samples
-from handvox.modalities.depth_detector import NEAREST_HAND_M, find_centres
+from handvox.modalities.depth_detector import find_centres
 from handvox.modalities.depth_fit import at_likely_size, readings_around
-from handvox.modalities.depth_views import shrink, surroundings
+from handvox.modalities.depth_reasons import why_no_hand
+from handvox.modalities.depth_views import surroundings
 from handvox.numerics.arrays import Array, Floats
 from handvox.numerics.geometry import affine, inverted
 from handvox.options import Options
@@ -99,16 +100,4 @@ class Depth:
         return np.array([job.view.pixels(joints_m) for job, joints_m in zip(jobs, seen_m, strict=True)])
 
     def why_no_hand(self, job: Job) -> str:
-        z_m, options = shrink(job.view.depth)[0], job.options
-        z_m = z_m[z_m > 0]
-        if not len(z_m):
-            return "the frame has no readings"
-        limit, nearest_m, farthest_m = f"max_distance ({options.max_distance:g} m)", z_m.min(), z_m.max()
-        if nearest_m > options.max_distance:
-            return f"nearest reading is {nearest_m:.3g} m, past {limit}; come nearer, raise it, or check depth_unit"
-        if farthest_m < NEAREST_HAND_M:
-            return f"farthest reading is {farthest_m:.3g} m; check depth_unit"
-        reason = f"no hand found among readings from {nearest_m:.2f} to {farthest_m:.2f} m"
-        if options.min_score > Options.min_score:
-            reason += f" with a score of {options.min_score:g} or more"
-        return f"{reason}; those past {limit} were not searched" if farthest_m > options.max_distance else reason
+        return why_no_hand(job)

@@ -1,6 +1,7 @@
 """Names for the kinds of array that pass between modules, and the one way that kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,13 +18,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-def kernel(function: _Function, **options: bool) -> _Function:
-    """Compile with Numba on first use, cache the code on disk, and release the GIL while it runs."""
+def kernel(function: _Function, **options: Any) -> _Function:
+    """Compile with Numba on first use, cache the code on disk if it can, and release the GIL while it runs."""
     from numba import njit
 
-    return cast(
-        "_Function", njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function)
-    )
+    compiled: Any = njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    with suppress(RuntimeError, AttributeError):  # there is no folder to write to, or compiling is turned off
+        compiled.enable_caching()
+    return cast("_Function", compiled)
 
 
 def inner_kernel(function: _Function) -> _Function:

@@ -1,13 +1,16 @@
 """What a stream remembers from frame to frame."""
 
 import math
+import time
 from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import count
 
 import numpy as np
 
+from handvox.errors import BadFrameError
 from handvox.frames.frame import NOMINAL_INTERVAL_S
+from handvox.frames.limits import LATEST_SECONDS, LONGEST_STEP_S
 from handvox.hand.parameters import PROPORTIONS
 from handvox.numerics.arrays import Floats
 
@@ -15,7 +18,7 @@ MOST_BELIEF = 4.0  # the logit that past frames can count for
 BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
 _PLAINLY_NO_HAND = -3.0  # a logit that no past frames outweigh
 _HEAD_START = 1.0  # of a reported hand over a newcomer
-_REMEMBERED_S = 1.5
+_REMEMBERED_S, _MOST_LONG_STEPS = 1.5, 3
 _FRAMES_AFTER_A_GAP = 3  # that its proportions still count for, since the next hand may be another person's
 
 
@@ -56,10 +59,22 @@ class Tracks:
         self.following: list[Track] = []
         self._lost: list[Track] = []
         self.timestamp: float | None = None
-        self.frames_since_search = 0
+        self.frames_since_search = self._long_steps = 0
+        self._ticked_at = 0.0
+
+    def _check_seconds(self, timestamp: float | None) -> None:
+        """In a finer unit, every frame would seem to follow a gap, and nothing would be smoothed."""
+        step = 0 if timestamp is None or self.timestamp is None else timestamp - self.timestamp
+        now, waited_s = time.monotonic(), time.monotonic() - self._ticked_at
+        self._long_steps = self._long_steps + 1 if step >= max(LONGEST_STEP_S, 10 * waited_s) else 0
+        self._ticked_at = now
+        if abs(timestamp or 0) > LATEST_SECONDS or self._long_steps >= _MOST_LONG_STEPS:
+            self.timestamp = timestamp
+            raise BadFrameError(f"the timestamp {timestamp:g} seems to be in milliseconds or finer; give seconds")
 
     def tick(self, timestamp: float | None) -> None:
         """Move on to the next frame. A clock that runs backward has been restarted, as when a clip loops."""
+        self._check_seconds(timestamp)
         before, self.timestamp, seconds = self.timestamp, timestamp, NOMINAL_INTERVAL_S
         if before is not None and timestamp is not None and timestamp != before:
             seconds = max(timestamp - before, 1e-4) if timestamp > before else 2 * BROKEN_AFTER_S

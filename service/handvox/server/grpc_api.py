@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from handvox.errors import HandvoxError, UnavailableError
+from handvox.errors import HandvoxError, TimedOutError, UnavailableError
+from handvox.frames.camera import Camera
 from handvox.frames.limits import check_bytes
 from handvox.hand.topology import topology_of
 from handvox.options import Options
@@ -18,11 +20,11 @@ from handvox.server.service import Service
 from handvox.server.stream import Incoming, Stream
 from handvox.server.telemetry import request_id
 from handvox.v1 import hand_service_pb2 as pb
-from handvox.v1.hand_service_pb2_grpc import add_HandServiceServicer_to_server
 from handvox.wire import proto
 from handvox.wire.proto import SERVICE_NAME
+from handvox.wire.request import EncodedFrame
 
-_ENVELOPE_BYTES = 2**16
+_ENVELOPE_BYTES, _SMALL_FRAME_BYTES = 2**16, 2**23
 
 _Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -44,17 +46,28 @@ class _Servicer:
             trailers = ("x-request-id", own_id), (proto.ERROR_CODE_KEY, error.code)
             await context.abort(grpc.StatusCode[error.grpc_status], str(error), trailers)
 
-    async def Estimate(self, request: pb.EstimateRequest, context: _Context) -> pb.EstimateResponse:
-        response, frame = pb.EstimateResponse(), proto.read_frame(request.frame)
+    async def Estimate(self, _: object, context: _Context) -> pb.EstimateResponse:
+        """It is served as a stream of one request, which is only read once the caller is let in."""
+        response, service = pb.EstimateResponse(), self._service
         async with self._call(context, "grpc"):
-            check_bytes(len(frame.data), self._service.settings.max_body_bytes)
-            with self._service.request_slot(), self._service.holding(len(frame.data)):
-                options = proto.read_options(request.options)
-                camera = None if self._service.takes_pictures(options) else proto.read_camera(request.camera)
-                proto.fill(response.result, await self._service.estimate(frame, camera, options))
+            with service.request_slot():
+                frame, camera, options = await self._single_request(context)
+                with service.holding(len(frame.data)), service.holding_rays(camera.rays if camera else None):
+                    proto.fill(response.result, await service.estimate(partial(frame.decode, camera), options))
         return response
 
-    async def Track(self, requests: AsyncIterator[pb.TrackRequest], context: _Context) -> None:
+    async def _single_request(self, context: _Context) -> tuple[EncodedFrame, Camera | None, Options]:
+        try:
+            async with asyncio.timeout(self._service.settings.idle_timeout):
+                request = await self._service.receive(context.read)
+        except TimeoutError:
+            raise TimedOutError("the request took too long to arrive; send it again") from None
+        request = request or pb.EstimateRequest()
+        frame, options = proto.read_frame(request.frame), proto.read_options(request.options)
+        check_bytes(len(frame.data), self._service.settings.max_body_bytes)
+        return frame, None if self._service.takes_pictures(options) else proto.read_camera(request.camera), options
+
+    async def Track(self, _: object, context: _Context) -> None:
         async def send(message: Result | int) -> None:
             response = pb.TrackResponse()
             if isinstance(message, int):
@@ -69,27 +82,32 @@ class _Servicer:
 
         async with self._call(context, "grpc_stream"):
             with self._service.stream_slot():
-                await Stream(self._service, send).serve(_incoming(self._service, requests))
+                await Stream(self._service, send).serve(_incoming(self._service, context))
 
-    async def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
+    async def GetTopology(self, _: object, context: _Context) -> pb.GetTopologyResponse:
         response = pb.GetTopologyResponse()
         async with self._call(context, "grpc"):
+            request = await self._service.receive(context.read) or pb.GetTopologyRequest()
             estimator = self._service.estimator(request.model or None)
             proto.fill(response.topology, topology_of(estimator.config.layout, request.axes or "opencv"))
             response.takes_pictures = estimator.bundle.takes_pictures
         return response
 
 
-async def _incoming(service: Service, requests: AsyncIterator[pb.TrackRequest]) -> AsyncIterator[Incoming]:
-    camera, options, mode = None, Options(), None
-    async for request in requests:
+async def _incoming(service: Service, context: _Context) -> AsyncIterator[Incoming]:
+    """A stream's messages are taken in turn with the others' until it has shown that its frames are small."""
+    camera, options, mode, small = None, Options(), None, False
+    while request := await (context.read() if small else service.receive(context.read)):
         mode = mode or (request.recording, request.smooth if request.HasField("smooth") else None)
         if request.HasField("options"):
             options = proto.read_options(request.options)
         if not service.takes_pictures(options) and (camera is None or request.HasField("camera")):
             camera = proto.read_camera(request.camera)
         if request.HasField("frame"):
-            yield Incoming(proto.read_frame(request.frame), camera, options, *mode)
+            frame, request = proto.read_frame(request.frame), None
+            small = len(frame.data) <= _SMALL_FRAME_BYTES
+            yield Incoming(frame, camera, options, *mode)
+            del frame
 
 
 class GrpcServer:
@@ -99,11 +117,24 @@ class GrpcServer:
             "grpc.max_receive_message_length": settings.max_body_bytes + _ENVELOPE_BYTES,
             "grpc.so_reuseport": int(settings.process_count > 1),  # or a second server would quietly share the port
             **proto.LARGE_MESSAGE_OPTIONS,
+            "grpc.http2.bdp_probe": 0,  # which would widen the window until whole frames came in unasked
             "grpc.keepalive_time_ms": 30_000,
             "grpc.http2.min_ping_interval_without_data_ms": 4_000,
         }
         self._server, self._health = grpc.aio.server(options=list(options.items())), health.aio.HealthServicer()
-        add_HandServiceServicer_to_server(_Servicer(service), self._server)
+        servicer = _Servicer(service)
+        handlers: dict[str, Any] = {
+            "Estimate": grpc.stream_unary_rpc_method_handler(
+                servicer.Estimate, pb.EstimateRequest.FromString, pb.EstimateResponse.SerializeToString
+            ),
+            "Track": grpc.stream_stream_rpc_method_handler(
+                servicer.Track, pb.TrackRequest.FromString, pb.TrackResponse.SerializeToString
+            ),
+            "GetTopology": grpc.stream_unary_rpc_method_handler(
+                servicer.GetTopology, pb.GetTopologyRequest.FromString, pb.GetTopologyResponse.SerializeToString
+            ),
+        }
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection((SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME), self._server)
         try:

@@ -14,6 +14,8 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
 from handvox.demo import CLIP
 from handvox.errors import BadOptionError, HandvoxError
@@ -61,6 +63,9 @@ def viewer_app(settings: Settings) -> FastAPI:
     return app
 
 
+_SMALL_MESSAGE_BYTES = 2**21
+
+
 def _impatient_protocol(seconds: float) -> type[HttpToolsProtocol]:
     """uvicorn waits for a request's headers for ever, so silent connections would use up the process's files."""
 
@@ -85,6 +90,44 @@ def _impatient_protocol(seconds: float) -> type[HttpToolsProtocol]:
     return Impatient
 
 
+def _thrifty_websockets(most_bytes: int) -> type[WebSocketsSansIOProtocol]:
+    """A message is only seen once it is whole. So past this many unfinished bytes, only the oldest is read on."""
+    unfinished: dict[WebSocketsSansIOProtocol, int] = {}
+
+    class Thrifty(WebSocketsSansIOProtocol):
+        def data_received(self, data: bytes) -> None:
+            unfinished[self] = unfinished.get(self, 0) + len(data)
+            super().data_received(data)
+            if unfinished.get(self, 0) > _SMALL_MESSAGE_BYTES and sum(unfinished.values()) > most_bytes:
+                large = (each for each, size in unfinished.items() if size > _SMALL_MESSAGE_BYTES)
+                if next(large) is not self:
+                    self.transport.pause_reading()
+
+        def handle_text(self, event: Frame) -> None:
+            super().handle_text(event)
+            event.data = b""  # the parser keeps its last frame until the next comes
+
+        def handle_bytes(self, event: Frame) -> None:
+            super().handle_bytes(event)
+            event.data = b""
+
+        def send_receive_event_to_app(self) -> None:
+            self._finished()
+            super().send_receive_event_to_app()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._finished()
+            super().connection_lost(exc)
+
+        def _finished(self) -> None:
+            if unfinished.pop(self, 0) > _SMALL_MESSAGE_BYTES:
+                for other in unfinished:
+                    if not (other.read_paused or other.transport.is_closing()):
+                        other.transport.resume_reading()
+
+    return Thrifty
+
+
 class HttpServer(uvicorn.Server):
     """Binds at once, so that a taken port is a plain refusal, and leaves signals to its owner."""
 
@@ -92,6 +135,7 @@ class HttpServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             http=_impatient_protocol(settings.idle_timeout),
+            ws=_thrifty_websockets(settings.max_body_bytes),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -1,9 +1,7 @@
 """`handvox serve`: start, warm up, serve, and drain."""
 
 import asyncio
-import ctypes
 import gc
-import platform
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -18,14 +16,7 @@ from handvox.server.service import Service
 from handvox.server.settings import Settings
 from handvox.server.telemetry import log, log_as_json
 from handvox.server.websocket import track
-
-
-def _keep_freed_memory() -> None:
-    """glibc gives each frame's buffers back to the system, and pays a page fault for every 4 KiB of the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+from handvox.system.memory import keep_freed_frames
 
 
 def serve(settings: Settings) -> None:
@@ -39,7 +30,7 @@ def follow() -> None:
 
 def _run(work: Coroutine[None, None, None]) -> None:
     log_as_json()
-    _keep_freed_memory()
+    keep_freed_frames()
     try:
         from uvloop import run
     except ImportError:  # it has no Windows build
@@ -126,3 +117,4 @@ async def _listening(service: Service) -> AsyncIterator[tuple[GrpcServer, dict[s
         http.should_exit = True
         await asyncio.gather(serving, stopping)
         service.scheduler.close()
+        service.slow_lane.close()

@@ -1,9 +1,9 @@
 """REST, and the endpoints of operations."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -11,13 +11,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from handvox.drawing.overlays import preview_jpeg
 from handvox.errors import BadCameraError
+from handvox.frames.array_files import decode_npy
+from handvox.frames.calibration import Calibration
 from handvox.frames.camera import Camera
-from handvox.frames.camera_files import parse_camera
-from handvox.frames.decode import decode_npy
+from handvox.frames.camera_fields import Size
+from handvox.frames.camera_files import parse_calibration
+from handvox.frames.frame import Frame
 from handvox.hand.layout import Layout
 from handvox.hand.rig import rigged_glb
 from handvox.hand.topology import Topology, topology_of
-from handvox.numerics.arrays import Array
 from handvox.options import Axes, Options, Side, described
 from handvox.result import Refusal, Result
 from handvox.server.service import Service
@@ -31,7 +33,7 @@ _JSON, _BYTES, _GLB, _JPEG = "application/json", "application/octet-stream", "mo
 _FILE = {"type": "string", "format": "binary"}
 _FRAME_BODY = {
     "required": True,
-    "description": "A 16-bit PNG, TIFF, PGM or .npy file, or raw pixels; for the color model, a JPEG or PNG. "
+    "description": "A 16-bit PNG, TIFF, PGM, .npy or .npz file, or raw pixels; for the color model, a picture. "
     "Or a form with that as `frame`.",
     "content": {
         _BYTES: {"schema": _FILE},
@@ -88,20 +90,25 @@ def _documented(content: dict[str, Any], *parameters: Any, frame_body: bool = Fa
     }
 
 
-def _parse(service: Service, request: Request, parts: dict[str, bytes]) -> tuple[EncodedFrame, Camera | None, Options]:
+def _parse(service: Service, request: Request, parts: dict[str, bytes]) -> tuple[Callable[[], Frame], Options]:
+    """What decodes the frame and gives it its camera, and the options."""
     lens, options, framing = sort_values(request.query_params.multi_items(), *ESTIMATE_PARAMETERS)
-    if service.takes_pictures(asked := Options(**options)):
-        return EncodedFrame(parts["frame"], lens.get("width"), lens.get("height"), **framing), None, asked
+    asked, encoded = Options(**options), EncodedFrame(parts["frame"], lens.get("width"), lens.get("height"), **framing)
+    if service.takes_pictures(asked):
+        return partial(encoded.decode, None), asked
+    calibration = Calibration(parse_calibration(parts["camera"])) if parts.get("camera") else None
 
-    def load_rays(_: str) -> Array:
-        if "rays" not in parts:
+    def camera(size: Size | None) -> Camera:
+        values = (calibration.fields(size) if calibration else {}) | lens
+        if parts.get("rays"):
+            values["rays"] = decode_npy(parts["rays"])
+        elif isinstance(values.get("rays"), str):
             raise BadCameraError("send the table of rays as a .npy file, in a form's part named rays")
-        return decode_npy(parts["rays"])
+        return Camera(**values)
 
-    if "rays" in parts or "rays" in lens:
-        lens["rays"] = load_rays("")
-    from_file = Camera.of(parse_camera(parts["camera"], load_rays)).given() if "camera" in parts else {}
-    return EncodedFrame(parts["frame"], **framing), Camera(**from_file | lens), asked
+    if len(parts) == 1:  # which can be refused before it waits in the queue
+        return partial(encoded.decode, camera(None)), asked
+    return partial(encoded.decode_for, camera), asked
 
 
 async def _unless_caller_leaves(request: Request, work: Awaitable[Result]) -> Result:
@@ -149,10 +156,9 @@ def rest_routes(service: Service) -> APIRouter:
         """The frame as a grey picture, since browsers cannot read 16-bit files. Takes what `estimate` takes."""
 
         def draw(parts: dict[str, bytes]) -> Response:
-            encoded, camera, _ = _parse(service, request, parts)
-            frame = encoded.decode(camera)
+            frame = _parse(service, request, parts)[0]()
             return Response(
-                preview_jpeg(frame, camera), headers={"X-Frame-Width": str(frame.pixels.shape[1])}, media_type=_JPEG
+                preview_jpeg(frame, None), headers={"X-Frame-Width": str(frame.pixels.shape[1])}, media_type=_JPEG
             )
 
         authorize(request)

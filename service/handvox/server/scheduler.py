@@ -1,4 +1,4 @@
-"""The one queue behind all transports, and the threads that work it off."""
+"""The queue behind all transports, and the threads that work it off."""
 
 import asyncio
 import threading
@@ -26,32 +26,35 @@ class _Job:
 
 
 class Scheduler:
-    """First come, first served. Each stream or request holds one job at most, which makes that fair and bounded."""
+    """Streams and single requests take turns, and each kind is served in order of arrival.
 
-    def __init__(self, workers: int, telemetry: Telemetry) -> None:
+    Each stream or request holds one job at most, which makes that fair and bounded.
+    """
+
+    def __init__(self, workers: int, telemetry: Telemetry, name: str = "worker") -> None:
         self._telemetry = telemetry
-        telemetry.workers.set(workers)
-        self._jobs: deque[_Job] = deque()
+        self._streamed, self._single = deque[_Job](), deque[_Job]()
+        self._turns = deque([self._streamed, self._single])
         self._usual_frame_s = self._next_turn = 0.0
         self._lock, self._closed = threading.Lock(), False
         self._idle: list[SimpleQueue[None]] = []  # the last to rest wakes first, since its core's cache is warm
-        self._workers = [threading.Thread(target=self._work, name=f"worker-{i}", daemon=True) for i in range(workers)]
+        self._workers = [threading.Thread(target=self._work, name=f"{name}-{i}", daemon=True) for i in range(workers)]
         for worker in self._workers:
             worker.start()
 
-    async def run(self, estimator: HandEstimator, prepare: Callable[[], Request]) -> Result:
+    async def run(self, estimator: HandEstimator, prepare: Callable[[], Request], *, in_stream: bool = False) -> Result:
         """`prepare` decodes the frame, on a worker. Cancelling the caller takes a waiting job out of the queue."""
         future = asyncio.get_running_loop().create_future()
-        job = _Job(estimator, prepare, future)
+        job, jobs = _Job(estimator, prepare, future), self._streamed if in_stream else self._single
         with self._lock:
-            self._jobs.append(job)
+            jobs.append(job)
             if self._idle:
                 self._idle.pop().put(None)
         try:
             return await job.future
         except asyncio.CancelledError:
             with self._lock, suppress(ValueError):
-                self._jobs.remove(job)
+                jobs.remove(job)
             raise
 
     def book_turn(self, streams: int) -> float:
@@ -88,9 +91,14 @@ class Scheduler:
 
     def _next_batch(self) -> list[_Job]:
         batch: list[_Job] = []
-        estimator = self._jobs[0].estimator if self._jobs else None
-        while self._jobs and self._jobs[0].estimator is estimator and len(batch) < estimator.backend.batch_size:
-            batch.append(self._jobs.popleft())
+        while jobs := next(filter(None, self._turns), None):
+            if batch and (
+                jobs[0].estimator is not batch[0].estimator or len(batch) == jobs[0].estimator.backend.batch_size
+            ):
+                break
+            batch.append(jobs.popleft())
+            if jobs is self._turns[0]:
+                self._turns.rotate()
         return batch
 
     def _serve(self, batch: list[_Job]) -> None:

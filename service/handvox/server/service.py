@@ -3,22 +3,25 @@
 import asyncio
 import gc
 import hmac
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
 from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
 from handvox.estimator import HandEstimator, Request
-from handvox.frames.camera import Camera
+from handvox.frames.frame import Frame
+from handvox.numerics.arrays import Array
 from handvox.options import Options
 from handvox.result import Result
 from handvox.server.scheduler import Scheduler
 from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
-from handvox.wire.request import EncodedFrame
+from handvox.system.memory import give_back_freed_memory
 
-_SWEEP_AFTER_S = 1
-_HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames together may hold
+_Message = TypeVar("_Message")
+_SWEEP_AFTER_S, _LONGEST_INTAKE_S = 1, 1
+_HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames and tables of rays together may hold
 
 
 class Service:
@@ -31,6 +34,9 @@ class Service:
             # One thread for each frame: under many streams that beats sharing the cores within a frame.
             self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
         self.scheduler = Scheduler(settings.worker_count, self.telemetry)
+        self.slow_lane = Scheduler(1, self.telemetry, "slow")  # so that no frame waits for another's 150 ms
+        self.telemetry.workers.set(settings.worker_count)
+        self._intake = asyncio.Lock()
         self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
         self._sweeping = False
@@ -90,6 +96,21 @@ class Service:
         finally:
             self._held_bytes -= size
 
+    def holding_rays(self, rays: Array | None) -> AbstractContextManager[None]:
+        """Count a table of rays, and the lens that is built from it."""
+        return self.holding(0 if rays is None else 3 * rays.nbytes)
+
+    async def receive(self, reading: Callable[[], Awaitable[_Message]]) -> _Message:
+        """Read a message whose size is unknown until it is in memory. They come one at a time, unless one stalls."""
+        async with self._intake:
+            message = asyncio.ensure_future(reading())
+            try:
+                await asyncio.wait([message], timeout=_LONGEST_INTAKE_S)
+            except asyncio.CancelledError:
+                message.cancel()
+                raise
+        return await message
+
     @contextmanager
     def stream_slot(self) -> Iterator[None]:
         self.check_ready()
@@ -109,17 +130,21 @@ class Service:
         def sweep() -> None:
             self._sweeping = False
             gc.collect()  # of the few objects that were made after the warm-up
+            give_back_freed_memory()
 
         if not self._sweeping:
             self._sweeping = True
             asyncio.get_running_loop().call_later(_SWEEP_AFTER_S, sweep)
 
-    async def estimate(self, frame: EncodedFrame, camera: Camera | None, options: Options) -> Result:
-        return await self.run(self.estimator(options.model), lambda: Request(frame.decode(camera), camera, options))
+    async def estimate(self, decode: Callable[[], Frame], options: Options) -> Result:
+        return await self.run(self.estimator(options.model), options, lambda: Request(decode(), None, options))
 
-    async def run(self, estimator: HandEstimator, prepare: Callable[[], Request]) -> Result:
+    async def run(
+        self, estimator: HandEstimator, options: Options, prepare: Callable[[], Request], *, in_stream: bool = False
+    ) -> Result:
+        is_slow = options.registration == "nrga" and (options.mesh or options.cloud)
         try:
-            result = await self.scheduler.run(estimator, prepare)
+            result = await (self.slow_lane if is_slow else self.scheduler).run(estimator, prepare, in_stream=in_stream)
         except HandvoxError as error:
             self.telemetry.frames.labels(error.code).inc()
             self._sweep_soon()

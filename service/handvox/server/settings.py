@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from handvox.errors import BadOptionError
-from handvox.options import described
+from handvox.options import check_api_key, described
 from handvox.system.cores import default_workers, quota_bytes, usable_cores
 
 _POSITIVE = ("processes", "workers", "max_body_mib", "max_streams", "max_queue", "idle_timeout", "drain_timeout")
@@ -58,8 +58,8 @@ class Settings:
             raise BadOptionError("a port must be from 0 to 65535")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise BadOptionError("give both --tls-cert and --tls-key, or neither")
-        if self.api_key is not None and not (self.api_key.strip() == self.api_key != "" and self.api_key.isascii()):
-            raise BadOptionError("the API key must be ASCII, not empty, and without spaces at its ends")
+        if self.api_key is not None:
+            check_api_key(self.api_key)
 
     @property
     def process_count(self) -> int:

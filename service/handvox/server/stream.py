@@ -43,6 +43,8 @@ class Stream:
         self._arrived, self._room, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._noticed = asyncio.Event()
         self._tracker: HandTracker | None = None
+        # Their bytes count against the server's limit until they are answered or passed over.
+        self._frames_held, self._camera_held, self._in_work = dict[Incoming, ExitStack](), ExitStack(), list[Incoming]()
 
     async def serve(self, requests: AsyncIterator[Incoming]) -> None:
         """Returns once the last frame is answered. Raises if the peer idles or the server drains."""
@@ -71,6 +73,8 @@ class Stream:
         finally:
             for task in (reader, *helpers):
                 task.cancel()
+            for held in (*self._frames_held.values(), self._camera_held):
+                held.close()
             await asyncio.gather(reader, *helpers, return_exceptions=True)
 
     async def _within_idle_time(self, waiting: Awaitable[object], what: str) -> None:
@@ -92,19 +96,24 @@ class Stream:
                 await self._deliver(self._notices.popleft())
 
     async def _read(self, requests: AsyncIterator[Incoming]) -> None:
-        number = -1
-        with ExitStack() as held:
-            async for request in requests:
-                number = number + 1 if request.frame.number is None else request.frame.number
-                while request.recording and self._slot.waiting:
-                    self._room.clear()
-                    await self._room.wait()
-                held.close()
-                held.enter_context(self._service.holding(len(request.frame.data)))
-                self._offer(number, request)
+        number, camera = -1, None
+        async for request in requests:
+            number = number + 1 if request.frame.number is None else request.frame.number
+            if request.camera is not camera:
+                self._camera_held.close()
+                if camera := request.camera:
+                    self._camera_held.enter_context(self._service.holding_rays(camera.rays))
+            held = self._frames_held[request] = ExitStack()
+            held.enter_context(self._service.holding(len(request.frame.data)))
+            while request.recording and self._slot.waiting:
+                self._room.clear()
+                await self._room.wait()
+            self._offer(number, request)
+            del request  # or an idle stream would keep its last frame
 
     def _offer(self, number: int, request: Incoming) -> None:
         if replaced := self._slot.put((number, perf_counter(), request)):
+            self._frames_held.pop(replaced[2]).close()
             self._service.telemetry.skipped.inc()
             self._notices.append(replaced[0])
             self._noticed.set()
@@ -114,18 +123,20 @@ class Stream:
         if self._tracker is None:
             smooth = not first.recording if first.smooth is None else first.smooth
             self._tracker = HandTracker(self._service.estimator(first.options.model), smooth=smooth)
-        estimator = self._tracker.estimator
+        estimator, options = self._tracker.estimator, first.options
+        del first  # a newer frame may replace it while it waits
         try:
-            result = await self._service.run(estimator, partial(self._prepare, self._tracker))
+            result = await self._service.run(estimator, options, partial(self._prepare, self._tracker), in_stream=True)
         except HandvoxError as error:
             result = Result.refused(error, estimator.bundle.name)
+        self._frames_held.pop(self._in_work.pop()).close()
         self._room.set()
         number, skipped, timestamp = self._taken
         return replace(result, frame=number, skipped=skipped, timestamp=timestamp)
 
     def _prepare(self, tracker: HandTracker) -> Request:
         (number, arrived, request), skipped = self._slot.take()
-        self._taken = number, skipped, None
+        self._taken, self._in_work = (number, skipped, None), [request]
         check_bytes(len(request.frame.data), self._service.settings.max_body_bytes)
         frame = request.frame.decode(request.camera)
         self._taken = number, skipped, frame.timestamp

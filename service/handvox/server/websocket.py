@@ -2,16 +2,17 @@
 
 import asyncio
 import base64
+import traceback
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import orjson
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handvox.errors import BadCameraError, BadOptionError, HandvoxError
+from handvox.frames.array_files import decode_npy
 from handvox.frames.camera import Camera
-from handvox.frames.decode import decode_npy
 from handvox.options import Options
 from handvox.result import Result
 from handvox.server.service import Service
@@ -35,6 +36,7 @@ class _Conversation:
         self._stream: dict[str, Any] = {}
         self._camera: Camera | None = None
         self._pose: Any = None
+        self._unused_rays = ExitStack()  # until a frame comes, and the stream counts them
         self._update(socket.query_params.multi_items())
 
     def _update(self, pairs: Any) -> None:
@@ -45,6 +47,8 @@ class _Conversation:
                 lens["rays"] = decode_npy(base64.b64decode(lens["rays"]))
             except (ValueError, TypeError) as error:
                 raise BadCameraError(f"rays must be a .npy file in base64 ({error})") from None
+            self._unused_rays.close()
+            self._unused_rays.enter_context(self._service.holding_rays(lens["rays"]))
         if lens:
             self._lens, self._camera = self._lens | lens, None
         self._options |= options
@@ -54,19 +58,28 @@ class _Conversation:
         if not 0 <= (self._mode.frame or 0) < 2**53:
             raise BadOptionError(f"frame must be a number from 0 up, not {self._mode.frame}")
 
-    async def requests(self) -> AsyncIterator[Incoming]:
+    async def serve(self) -> None:
+        try:
+            await Stream(self._service, self._send).serve(self._requests())
+        finally:
+            self._unused_rays.close()
+            self._lens, self._camera = {}, None
+
+    async def _requests(self) -> AsyncIterator[Incoming]:
         while True:
             message = await self._socket.receive()
             if message["type"] == "websocket.disconnect":
                 raise ConnectionResetError
             if message.get("bytes") is None:
-                self._update(_json_object(message["text"]).items())
+                self._update(_json_object(message.pop("text")).items())
                 continue
-            if not self._service.takes_pictures(self._asked):
-                self._camera = self._camera or Camera(**self._lens)
+            if not (self._camera or self._service.takes_pictures(self._asked)):
+                self._camera = Camera(**self._lens)
+                self._lens["rays"] = self._camera.rays  # so that there is one copy
+                self._unused_rays.close()
             framing = FrameParameters(**self._framing)
             frame = EncodedFrame(
-                message["bytes"],
+                message.pop("bytes"),
                 self._lens.get("width"),
                 self._lens.get("height"),
                 **vars(framing),
@@ -75,8 +88,9 @@ class _Conversation:
             )
             self._framing.pop("timestamp", None)
             yield Incoming(frame, self._camera, self._asked, self._mode.recording, self._mode.smooth)
+            del frame
 
-    async def send(self, message: Result | int) -> None:
+    async def _send(self, message: Result | int) -> None:
         try:
             if isinstance(message, Result) and self._mode.packed:
                 await self._socket.send_bytes(to_packed(message))
@@ -111,9 +125,9 @@ async def track(service: Service, socket: WebSocket) -> None:
         with service.telemetry.request("websocket", socket.scope["request_id"]):
             service.authorize(_authorization(socket))
             with service.stream_slot(), suppress(ConnectionResetError):  # closing is how a WebSocket ends
-                conversation = _Conversation(service, socket)
-                await Stream(service, conversation.send).serve(conversation.requests())
+                await _Conversation(service, socket).serve()
     except HandvoxError as error:
+        traceback.clear_frames(error.__traceback__)  # which hold what was sent, while the peer is being told
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
             async with asyncio.timeout(1):
                 await socket.send_json({"error": {"code": error.code, "message": str(error)}})

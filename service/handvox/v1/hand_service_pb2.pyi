@@ -397,6 +397,7 @@ class Result(google.protobuf.message.Message):
     HANDS_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    AXES_FIELD_NUMBER: builtins.int
     source: builtins.str
     model: builtins.str
     space: builtins.str
@@ -407,6 +408,8 @@ class Result(google.protobuf.message.Message):
     """Frames passed over since the last result."""
     reason: builtins.str
     """Why there are no hands."""
+    axes: builtins.str
+    """opencv, openxr or unity, as in the request."""
     @property
     def hands(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hand]: ...
     @property
@@ -423,9 +426,12 @@ class Result(google.protobuf.message.Message):
         hands: collections.abc.Iterable[global___Hand] | None = ...,
         reason: builtins.str | None = ...,
         error: global___Refusal | None = ...,
+        axes: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_frame", b"_frame", "_reason", b"_reason", "_skipped", b"_skipped", "_source", b"_source", "_timestamp", b"_timestamp", "error", b"error", "frame", b"frame", "reason", b"reason", "skipped", b"skipped", "source", b"source", "timestamp", b"timestamp"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_frame", b"_frame", "_reason", b"_reason", "_skipped", b"_skipped", "_source", b"_source", "_timestamp", b"_timestamp", "error", b"error", "frame", b"frame", "hands", b"hands", "model", b"model", "reason", b"reason", "skipped", b"skipped", "source", b"source", "space", b"space", "timestamp", b"timestamp"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_frame", b"_frame", "_reason", b"_reason", "_skipped", b"_skipped", "_source", b"_source", "_timestamp", b"_timestamp", "axes", b"axes", "error", b"error", "frame", b"frame", "reason", b"reason", "skipped", b"skipped", "source", b"source", "timestamp", b"timestamp"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_frame", b"_frame", "_reason", b"_reason", "_skipped", b"_skipped", "_source", b"_source", "_timestamp", b"_timestamp", "axes", b"axes", "error", b"error", "frame", b"frame", "hands", b"hands", "model", b"model", "reason", b"reason", "skipped", b"skipped", "source", b"source", "space", b"space", "timestamp", b"timestamp"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_frame", b"_frame"]) -> typing.Literal["frame"] | None: ...
     @typing.overload

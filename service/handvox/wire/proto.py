@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from handvox.frames.array_files import decode_npy, encode_npy
 from handvox.frames.camera import Camera
-from handvox.frames.decode import decode_npy, encode_lossless, encode_npy
+from handvox.frames.decode import encode_lossless
 from handvox.frames.frame import Frame
 from handvox.frames.limits import check_bytes
 from handvox.options import Options

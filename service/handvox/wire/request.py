@@ -1,12 +1,14 @@
 """A frame as a transport receives it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from handvox.errors import BadFrameError
+from handvox.errors import BadCameraError, BadFrameError
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
-from handvox.frames.frame import Frame
+from handvox.frames.frame import Frame, as_depth
+from handvox.frames.intrinsics import Intrinsics
 from handvox.frames.picture import decode_picture
 
 
@@ -28,5 +30,12 @@ class EncodedFrame:
             raise BadFrameError("give raw pixels both width and height")
         if camera is None:
             return Frame(timestamp=self.timestamp, color=decode_picture(self.data, self.width, self.height))
-        size = (camera.width, camera.height) if self.width is None else (self.width, self.height)
-        return Frame(decode_depth(self.data, *size, self.dtype), self.timestamp, self.camera_to_world)
+        return self.decode_for(lambda _: camera)
+
+    def decode_for(self, intrinsics: Intrinsics) -> Frame:
+        """Depth, with the camera that fits its size."""
+        size = self.width, self.height
+        with suppress(BadCameraError):  # only raw pixels need a size before they are decoded
+            size = size if self.width else ((stated := intrinsics(None)).width, stated.height)
+        depth = as_depth(decode_depth(self.data, *size, self.dtype))
+        return Frame(depth, self.timestamp, self.camera_to_world, intrinsics((depth.shape[1], len(depth))))

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from handvox.errors import BadFrameError, BadOptionError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
+from handvox.frames.intrinsics import Intrinsics
 from handvox.frames.sources.entry import Entry
 from handvox.frames.sources.files import file_entries, picture_entries
+from handvox.frames.sources.folders import RECORDINGS, VIDEOS, is_ros2_bag, recordings_in
 
 LIVE_SOURCE = "realsense"
 
@@ -18,43 +21,54 @@ def is_live(source: str | Path) -> bool:
     return str(source) == LIVE_SOURCE and not Path(source).exists()
 
 
+def _with_camera(frames: Iterator[Frame], intrinsics: Intrinsics | None) -> Iterator[Entry]:
+    for frame in frames:
+        camera = intrinsics((frame.pixels.shape[1], len(frame.pixels))) if intrinsics else frame.camera
+        yield Entry(frame.source or "", partial(replace, frame, camera=camera))
+
+
 def open_source(
     source: str | Path,
-    camera: Camera | None = None,
+    intrinsics: Intrinsics | None = None,
     *,
     fps: float | None = None,
+    first_index: int = 0,
     dtype: str = "uint16",
     topic: str | None = None,
     pictures: bool = False,
 ) -> Iterator[Entry]:
-    """`camera` replaces the source's own. `fps` gives files timestamps, and `dtype` is that of raw files.
+    """`intrinsics` replace the source's own. `fps` gives files timestamps, counted from `first_index`.
 
-    With `pictures`, the source is a JPEG or PNG file, or a folder of them, for the `color` model.
+    `dtype` is that of raw files. With `pictures`, the source is a picture, a folder of them or a video.
     """
     path, suffix = Path(source), Path(source).suffix.lower()
     if fps is not None and not 0 < fps < 1e4:
         raise BadOptionError(f"fps must be a positive number, not {fps}")
-    if pictures and (is_live(source) or path.exists()):
-        if is_live(source) or suffix in (".bag", ".db3", ".mcap", ".mkv"):
-            raise BadOptionError("the color model reads JPEG and PNG files, not recordings or sensors")
-        return picture_entries(path, fps)
+    if not (is_live(source) or path.exists()):
+        raise BadFrameError(f"{path} does not exist")
+    if pictures and suffix in VIDEOS:
+        from handvox.frames.sources.videos import video_frames
+
+        return _with_camera(video_frames(path), None)
+    if pictures:
+        if is_live(source) or suffix in RECORDINGS:
+            raise BadOptionError("the color model reads pictures and videos, not bags or depth sensors")
+        return picture_entries(path, fps, first_index)
     if is_live(source):
         from handvox.frames.sources.realsense import realsense_frames
 
-        frames = realsense_frames()
-    elif not path.exists():
-        raise BadFrameError(f"{path} does not exist")
-    elif suffix in (".bag", ".db3", ".mcap") or (path / "metadata.yaml").is_file():
-        from handvox.frames.sources.bags import bag_entries
-
-        return bag_entries(path, camera, topic)
-    elif suffix == ".mkv":
+        return _with_camera(realsense_frames(), intrinsics)
+    if suffix == ".mkv":
         from handvox.frames.sources.azure_kinect import mkv_frames
 
-        frames = mkv_frames(path)
-    else:
-        return file_entries(path, camera, fps, dtype)
-    return (Entry(frame.source or "", partial(replace, frame, camera=camera or frame.camera)) for frame in frames)
+        return _with_camera(mkv_frames(path), intrinsics)
+    if (suffix in RECORDINGS and path.is_file()) or is_ros2_bag(path):
+        from handvox.frames.sources.bags import bag_entries
+
+        return bag_entries(path, intrinsics, topic)
+    recordings = recordings_in(path)
+    files = file_entries(path, intrinsics, fps, first_index, dtype, may_be_empty=bool(recordings))
+    return chain(files, chain.from_iterable(open_source(each, intrinsics, topic=topic) for each in recordings))
 
 
 def read_frames(
@@ -67,4 +81,7 @@ def read_frames(
     pictures: bool = False,
 ) -> Iterator[Frame]:
     """The frames of a file, a folder, a recording, or "realsense", in order. A bad frame raises."""
-    return (entry.load() for entry in open_source(source, camera, fps=fps, dtype=dtype, topic=topic, pictures=pictures))
+    intrinsics = None if camera is None else lambda _: camera
+    return (
+        entry.load() for entry in open_source(source, intrinsics, fps=fps, dtype=dtype, topic=topic, pictures=pictures)
+    )

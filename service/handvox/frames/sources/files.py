@@ -1,130 +1,143 @@
-"""Single files, and folders of them."""
+"""Single files, and folders of them. A file may hold a stack of frames."""
 
 import csv
-import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from handvox.errors import BadCameraError, BadFrameError, HandvoxError, needs_extra
+from handvox.frames import intrinsics as cameras
+from handvox.frames.array_files import depth_in_npz, npy_header
+from handvox.frames.calibration import Calibration
 from handvox.frames.camera import Camera
-from handvox.frames.decode import decode_depth
-from handvox.frames.frame import Frame
+from handvox.frames.decode import decode_depth, decode_tiff_page, tiff_pages
+from handvox.frames.frame import Frame, as_depth
+from handvox.frames.intrinsics import NO_INTRINSICS, Intrinsics
 from handvox.frames.limits import NOT_DEPTH, check_bytes, check_size
 from handvox.frames.picture import decode_picture
+from handvox.frames.sources import folders
 from handvox.frames.sources.entry import Entry
 from handvox.numerics.arrays import Array
 
-OVERLAY_ENDING = "_overlay.png"
-_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy", ".raw", ".exr")
-_PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
-_CAMERA_NAMES = ("camera.json", "camera.yaml", "camera_info.yaml")
-_TIMESTAMPS, _RAYS = "timestamps.txt", "rays.npy"
-_LATEST_SECONDS = 1e11  # later than the year 5000: these are not seconds
+_MOST_NPZ_BYTES = 2**30  # unpacked; such a stack is read whole
 
 
-def file_entries(path: Path, camera: Camera | None, fps: float | None, dtype: str) -> Iterator[Entry]:
-    folder = path if path.is_dir() else path.parent
-    files = _files(path, _SUFFIXES)
-    if camera is None:
-        camera = next((Camera.load(folder / name) for name in _CAMERA_NAMES if (folder / name).is_file()), None)
-    if camera is None and not any(_snapshot_notes(file).is_file() for file in files):
-        raise BadCameraError(
-            f'{path} has no intrinsics; pass --camera FILE, or put a camera.json beside the frames: {{"fx": ..., '
-            '"fy": ..., "cx": ..., "cy": ..., "depth_unit": 0.001}'
-        )
-    times = _times(path, files, fps)
-    return (
-        Entry(file.name, partial(_load, file, camera, time, dtype)) for file, time in zip(files, times, strict=True)
-    )
+def _times(
+    path: Path, counts: dict[Path, int], fps: float | None, first: int, listing: Callable[[Path], list[Path]]
+) -> list[float | None]:
+    total = sum(counts.values())
+    if fps is not None:
+        return [(first + index) / fps for index in range(total)]
+    if path.is_dir() and (listed := folders.listed_times(path, counts)):
+        return [*listed]
+    return [folders.listed_time(path, listing)] if path.is_file() and total == 1 else [None] * total
 
 
-def picture_entries(path: Path, fps: float | None) -> Iterator[Entry]:
-    files = _files(path, _PICTURE_SUFFIXES)
-    timed = zip(files, _times(path, files, fps), strict=True)
+def _no_frames(folder: Path, suffixes: tuple[str, ...]) -> BadFrameError:
+    return BadFrameError(f"{folder} holds no frames; they end in {', '.join(suffixes)}")
+
+
+def file_entries(
+    path: Path, intrinsics: Intrinsics | None, fps: float | None, first: int, dtype: str, *, may_be_empty: bool
+) -> Iterator[Entry]:
+    files = folders.depth_files(path) if path.is_dir() else [path]
+    if not files:
+        if may_be_empty:
+            return iter(())
+        raise _no_frames(path, folders.DEPTH_FILES)
+    if intrinsics is None and (beside := folders.camera_file_for(files[0].parent)):
+        intrinsics = cameras.of_file(beside)
+    if intrinsics is None and not any(folders.snapshot_notes(file).is_file() for file in files):
+        if files[0].suffix.lower() not in folders.DEPTH_FILES:  # a file that is no frame has a truer cause
+            _load(files[0], None, None, None, dtype)
+        raise BadCameraError(f"{path} has no intrinsics; {NO_INTRINSICS}")
+    counts = {file: _frame_count(file) for file in files}
+    parts = [(file, index if count > 1 else None) for file, count in counts.items() for index in range(count)]
+    timed = zip(parts, _times(path, counts, fps, first, folders.depth_files), strict=True)
+    return (Entry(_name(*part), partial(_load, *part, intrinsics, time, dtype)) for part, time in timed)
+
+
+def picture_entries(path: Path, fps: float | None, first: int) -> Iterator[Entry]:
+    if not (files := folders.picture_files(path) if path.is_dir() else [path]):
+        raise _no_frames(path, folders.PICTURE_FILES)
+    timed = zip(files, _times(path, dict.fromkeys(files, 1), fps, first, folders.picture_files), strict=True)
     return (Entry(file.name, partial(_load_picture, file, time)) for file, time in timed)
 
 
-def _load_picture(path: Path, timestamp: float | None) -> Frame:
-    with _readable(path):
-        return Frame(None, timestamp, source=path.name, color=decode_picture(path.read_bytes()))
+def _name(file: Path, index: int | None) -> str:
+    return file.name if index is None else f"{file.name}#{index}"
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def _readable() -> Iterator[None]:
     try:
-        check_bytes(path.stat().st_size)
         yield
     except OSError as error:
         raise BadFrameError(f"the file cannot be read: {error.strerror}") from None
 
 
-def _times(path: Path, files: list[Path], fps: float | None) -> list[float | None]:
-    if fps is None and (path / _TIMESTAMPS).is_file():
-        return [*_timestamps(path / _TIMESTAMPS, files)]
-    return [None if fps is None else index / fps for index in range(len(files))]
+def _load_picture(path: Path, timestamp: float | None) -> Frame:
+    with _readable():
+        check_bytes(path.stat().st_size)
+        return Frame(None, timestamp, source=path.name, color=decode_picture(path.read_bytes()))
 
 
-def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """A folder's frames in order, or the one file that is named."""
-    if not folder.is_dir():
-        return [folder]
-    from natsort import natsorted, ns  # here, since training on a bare GPU image reads single files
-
-    def is_frame(file: Path) -> bool:
-        ours = file.name.endswith(OVERLAY_ENDING) or file.name == _RAYS
-        # RealSense Viewer saves a colour-mapped picture beside each raw frame.
-        preview = file.suffix == ".png" and _snapshot_notes(file).is_file()
-        return file.suffix.lower() in suffixes and not (ours or preview or file.name.startswith(".")) and file.is_file()
-
-    files = list(filter(is_frame, folder.iterdir()))
-    if not files:
-        raise BadFrameError(f"{folder} holds no frames; they end in {', '.join(suffixes)}, and subfolders are not read")
-    if all(re.fullmatch(r"\d+\.\d+", file.stem) for file in files):  # named by time: 1.25 comes before 1.5
-        return sorted(files, key=lambda file: float(file.stem))
-    return natsorted(files, key=lambda file: file.name, alg=ns.IGNORECASE)
+@lru_cache(maxsize=1)
+def _npz(path: Path, _changed: int) -> Array:
+    return depth_in_npz(path, _MOST_NPZ_BYTES)
 
 
-def _timestamps(path: Path, files: list[Path]) -> list[float]:
-    """A line is seconds and, optionally, a file's name. Without names, lines follow the frames' order."""
-    times: dict[str | int, float] = {}
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        parsed = re.fullmatch(r"\s*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)(?:[\s,;]+(.*\.[A-Za-z]+))?\s*", line)
-        if not parsed or abs(float(parsed[1])) > _LATEST_SECONDS:
-            raise BadFrameError(
-                f"{path} line {number} is {line!r:.60}; write seconds, like 1.25, and then a file's name or nothing"
-            )
-        times[re.split(r"[/\\]", parsed[2])[-1] if parsed[2] else len(times)] = float(parsed[1])
-    found = [times.get(file.name, times.get(index, math.nan)) for index, file in enumerate(files)]
-    if any(map(math.isnan, found)) or len(files) in times:
-        raise BadFrameError(
-            f"{path} has {len(times)} times that do not match the folder's {len(files)} frames; give each one line"
-        )
-    return found
+def _frame_count(path: Path) -> int:
+    """A file that cannot be read counts as one frame, which is refused when it is loaded."""
+    shape: tuple[int, ...] = ()
+    with suppress(HandvoxError, OSError):
+        match path.suffix.lower():
+            case ".tif" | ".tiff":
+                with tiff_pages(path) as pages:
+                    return max(len(pages), 1)
+            case ".npy":
+                with path.open("rb") as file:
+                    shape = npy_header(file)[0]
+            case ".npz":
+                shape = _npz(path, path.stat().st_mtime_ns).shape
+    return shape[0] if len(shape) == 4 or (len(shape) == 3 and shape[2] > 4) else 1
 
 
-def _load(path: Path, camera: Camera | None, timestamp: float | None, dtype: str) -> Frame:
-    with _readable(path):
-        size = (camera.width, camera.height) if camera else (None, None)
-        if path.suffix == ".raw" and _snapshot_notes(path).is_file():
-            own, own_time = _snapshot(_snapshot_notes(path))
-            camera, size, timestamp = (
-                camera or own,
-                (own.width, own.height),
-                own_time if timestamp is None else timestamp,
-            )
-        depth = _read_exr(path) if path.suffix.lower() == ".exr" else decode_depth(path.read_bytes(), *size, dtype)
-    return Frame(depth, timestamp, camera=camera, source=path.name)
+def _stacked(path: Path, index: int) -> Array:
+    if path.suffix.lower() == ".npz":
+        return np.array(_npz(path, path.stat().st_mtime_ns)[index])
+    if path.suffix.lower() != ".npy":
+        with tiff_pages(path) as pages:
+            return decode_tiff_page(pages[index])
+    try:
+        frame = np.load(path, mmap_mode="r")[index]
+    except ValueError as error:
+        raise BadFrameError("the .npy file is truncated; save or copy it again") from error
+    check_size(frame.shape[1], frame.shape[0])
+    return np.array(frame)
 
 
-def _snapshot_notes(path: Path) -> Path:
-    return path.with_name(f"{path.stem}_metadata.csv")
+def _load(path: Path, index: int | None, intrinsics: Intrinsics | None, timestamp: float | None, dtype: str) -> Frame:
+    own, suffix = None, path.suffix.lower()
+    with _readable():
+        if suffix == ".raw" and folders.snapshot_notes(path).is_file():
+            own, own_time = _snapshot(folders.snapshot_notes(path))
+            timestamp = own_time if timestamp is None else timestamp
+        if index is not None:
+            depth = _stacked(path, index)
+        else:
+            check_bytes(path.stat().st_size)
+            stated = own
+            with suppress(BadCameraError):  # only raw pixels need a size before they are decoded
+                stated = own or (intrinsics(None) if intrinsics else None)
+            size = (stated.width, stated.height) if stated else (None, None)
+            depth = _read_exr(path) if suffix == ".exr" else decode_depth(path.read_bytes(), *size, dtype)
+    depth = as_depth(depth)
+    camera = intrinsics((depth.shape[1], len(depth))) if intrinsics else own
+    return Frame(depth, timestamp, camera=camera, source=_name(path, index))
 
 
 def _snapshot(path: Path) -> tuple[Camera, float]:
@@ -133,10 +146,8 @@ def _snapshot(path: Path) -> tuple[Camera, float]:
     try:
         if notes["Format"] != "Z16":
             raise BadFrameError(f"the snapshot is {notes['Format']!r:.20}: {NOT_DEPTH}")
-        fx, fy, cx, cy, width, height = (
-            float(notes[key]) for key in ("Fx", "Fy", "PPx", "PPy", "Resolution x", "Resolution y")
-        )
-        return Camera(fx, fy, cx, cy, width=int(width), height=int(height)), float(notes["Timestamp (ms)"]) / 1000
+        lens = {key: notes[key] for key in ("Fx", "Fy", "PPx", "PPy", "Resolution x", "Resolution y")}
+        return Camera(**Calibration(lens).fields(None)), float(notes["Timestamp (ms)"]) / 1000
     except HandvoxError:
         raise
     except (KeyError, ValueError) as error:
@@ -146,6 +157,7 @@ def _snapshot(path: Path) -> tuple[Camera, float]:
 
 
 def _read_exr(path: Path) -> Array:
+    """Its depth channel, or all but its alpha, which must then be equal."""
     with needs_extra("recordings"):
         import OpenEXR
 
@@ -158,7 +170,5 @@ def _read_exr(path: Path) -> Array:
     except (RuntimeError, ValueError, IndexError) as error:
         raise BadFrameError("the EXR file is truncated or corrupt; save or copy it again") from error
     named = [pixels for name, pixels in channels.items() if name.upper().rpartition(".")[2] in ("Z", "DEPTH")]
-    depth, *copies = named[:1] or [pixels for name, pixels in channels.items() if name != "A"] or channels.values()
-    if not all(np.array_equal(depth, copy, equal_nan=True) for copy in copies):
-        raise BadFrameError(f"the EXR file's channels differ, like a colour picture's: {NOT_DEPTH}")
-    return np.asarray(depth)
+    others = [pixels for name, pixels in channels.items() if name != "A"] or [*channels.values()]
+    return np.stack(named[:1] or others, -1)
