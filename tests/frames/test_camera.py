@@ -212,3 +212,9 @@ def test_thin_prism_and_tilt_follow_opencvs_formula():
     np.testing.assert_allclose(
         tilted[..., :2] / tilted[..., 2:] * 500 + (320, 240), np.mgrid[:640:40, :480:40].T, atol=0.05
     )
+
+
+def test_a_scale_in_a_group_and_opencvs_fisheye_flag_are_applied(tmp_path):
+    assert loaded(tmp_path, {"K": K, "depth": {"scale": 0.00025}}).depth_unit == 0.00025
+    rays = loaded(tmp_path, {"K": K, "fisheye_model": 1}, (640, 480)).rays
+    assert rays[240, 0, 0] == pytest.approx(np.tan(-319.5 / 476), abs=1e-4)

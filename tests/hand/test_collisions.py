@@ -22,7 +22,7 @@ def test_the_nearest_places_of_two_segments_beat_a_fine_search(parallel):
     for points in np.random.default_rng(0).normal(0, 0.03, (200, 4, 3)):
         if parallel:
             points[3] = points[2] + 0.7 * (points[1] - points[0])
-        s, t = nearest_places(points, 0, 1, 2, 3)
+        s, t = nearest_places.py_func(points, 0, 1, 2, 3)
         ours = np.linalg.norm((1 - s) * points[0] + s * points[1] - (1 - t) * points[2] - t * points[3])
         searched = np.linalg.norm(np.linspace(*points[:2])[:, None] - np.linspace(*points[2:]), axis=-1).min()
         assert 0 <= s <= 1 and 0 <= t <= 1

@@ -9,6 +9,7 @@ from handvox import Camera, Frame, HandEstimator
 from handvox.errors import BadCameraError
 from handvox.estimator import Request
 from handvox.options import Options
+from handvox.server.intake import Intake
 from handvox.server.scheduler import Scheduler
 from handvox.server.service import Service
 from handvox.server.settings import Settings
@@ -94,3 +95,14 @@ def test_slow_registrations_leave_the_workers_free(depth, camera):
         return result, await waiting
 
     assert [len(result.hands) for result in asyncio.run(main())] == [1, 0]
+
+
+def test_a_silent_caller_holds_the_intake_for_one_turn_only():
+    async def main():
+        intake = Intake(0.01)
+        silent = asyncio.ensure_future(intake.receive(asyncio.Event().wait))
+        await asyncio.sleep(0)
+        message = await intake.receive(partial(asyncio.sleep, 0, "frame"))
+        return message, silent.done()
+
+    assert asyncio.run(main()) == ("frame", False)

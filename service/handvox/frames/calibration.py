@@ -32,6 +32,7 @@ _NAMES = {
     "roi": "roi",
     "distortion": "d dist coeffs distcoeffs distortion distortioncoeffs distortioncoefficients distortionparameters",
     "model": "distortionmodel model type",
+    "fisheye": "fisheye fisheyemodel isfisheye",
     "projection_model": "cameramodel",
     "depth_unit": "depthunit",
     "depth_scale": "depthscale depthunits depthfactor depthmapfactor depthshift factordepth pngdepthscale",
@@ -46,6 +47,7 @@ _COLOUR = re.compile(r"colou?r|rgb(?!d)|photo|video")
 # An unknown name with one of these in it may change the answer.
 _WEIGHTY = re.compile(r"scale|units?$|distort|coeff|mirror|flip|binning|crop|offset$|range$|rotate")
 _OWN_NAMES = ("depthunit", "depthscale", "distortion", "mirrored", "isrange", "maxdepth", "cameratoworld", "height")
+_OF_ALL_CAMERAS = ("depth_unit", "depth_scale", "mirrored", "is_range", "max_depth", "camera_to_world")
 _MOST_NAMED, _MOST_VALUES = 6, 500_000
 
 _Path = tuple[str, ...]
@@ -57,6 +59,8 @@ def _values(tree: Any, path: _Path = ()) -> Iterator[tuple[_Path, str, Any]]:
         *groups, name = re.sub(r"^m_|[^a-z0-9.]", "", str(key).strip().lower()).split(".")
         if name not in _MEANINGS and (role := _ROLE.search(name)) and _ROLE.sub("", name) in _MEANINGS:
             groups, name = [*groups, role[0]], _ROLE.sub("", name)
+        if name not in _MEANINGS and "depth" in (*path, *groups)[-1:] and f"depth{name}" in _MEANINGS:
+            name = f"depth{name}"
         if isinstance(value, Mapping) and "data" in value:  # a matrix, as ROS and OpenCV write one
             value = value["data"]
         if name != "roi" and (
@@ -116,9 +120,9 @@ def _cameras(tree: Any) -> list[_Camera]:
     cameras = []
     for path in sorted(lenses):
         above = [groups.get(path[:end], {}) for end in range(len(path)) if path[:end] not in lenses]
-        # A camera at the top may be the colour one, beside a group for depth; only the unit holds for both.
-        units = {m: v for m, v in groups.get((), {}).items() if m in ("depth_unit", "depth_scale")}
-        values = {meaning: value for own in (agreed, units, *above, groups[path]) for meaning, value in own.items()}
+        # A camera at the top may be the colour one, beside a group for depth; its lens holds only for itself.
+        common = {meaning: value for meaning, value in groups.get((), {}).items() if meaning in _OF_ALL_CAMERAS}
+        values = {meaning: value for own in (agreed, common, *above, groups[path]) for meaning, value in own.items()}
         cameras.append(_Camera(".".join(path), values))
     return cameras
 

@@ -80,7 +80,8 @@ def _from_matrix(numbers: Floats) -> Floats:
         return numbers
     if len(numbers) not in (9, 12, 16):
         raise BadCameraError(
-            f"the intrinsics must be fx fy cx cy, or a matrix of 9 numbers, not {len(numbers)}; {FORMS}"
+            f"the intrinsics must be fx fy cx cy, or a matrix of 9 numbers with decimal points, "
+            f"not {len(numbers)}; {FORMS}"
         )
     matrix = numbers.reshape(-1, 3 if len(numbers) == 9 else 4)[:3, :3]
     (fx, skew, cx), (below, fy, cy), last = (matrix.T if matrix[2, :2].any() else matrix).tolist()
@@ -138,7 +139,7 @@ def _lens(values: Mapping[str, Any], intrinsics: Floats, size: Size | None) -> F
     models = [
         re.sub(r"distortion|[^a-z0-9]", "", str(values.get(key, "")).lower()) for key in ("model", "projection_model")
     ]
-    is_fisheye = any(map(_FISHEYE.search, models))
+    is_fisheye = any(map(_FISHEYE.search, models)) or str(values.get("fisheye")).lower() in ("1", "true")
     names = ("k1", "k2", "k3", "k4") if is_fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
     coefficients = _numbers("distortion", values.get("distortion", [_number(values, name) for name in names]))
     if is_fisheye:

@@ -48,9 +48,9 @@ def pose_bones(
     about which each of its angles turns (B, 3, 3).
     """
     bones = len(angles)
-    points, axes = np.zeros((len(rest), 3)), np.empty((bones, 3, 3))
+    points, axes = np.zeros((len(rest), 3)), np.zeros((bones, 3, 3))
     transforms, hinges = np.zeros((bones, 3, 4)), np.empty((bones, 3, 3))
-    axes[0] = np.eye(3)
+    axes[0, 0, 0] = axes[0, 1, 1] = axes[0, 2, 2] = 1
     for point in range(len(rest)):
         parent = point_bones[point]
         if parent >= 0:

@@ -1,6 +1,7 @@
 """Gauss-Newton steps that put the hand model on estimated joints, and then its skin on the depth readings."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _joint_rows(
                 slopes[row, column] = x * own[0, column] + y * own[1, column] + z * own[2, column]
 
 
-@kernel
+@partial(kernel, no_cpython_wrapper=True)
 def _solve_hand(
     skeleton: Skeleton,
     samples: SurfaceSamples,

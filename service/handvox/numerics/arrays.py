@@ -22,15 +22,20 @@ def kernel(function: _Function, **options: Any) -> _Function:
     """Compile with Numba on first use, cache the code on disk if it can, and release the GIL while it runs."""
     from numba import njit
 
-    compiled: Any = njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    compiled: Any = njit(
+        function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
     with suppress(RuntimeError, AttributeError):  # there is no folder to write to, or compiling is turned off
         compiled.enable_caching()
     return cast("_Function", compiled)
 
 
 def inner_kernel(function: _Function) -> _Function:
-    """A kernel that makes no array and returns none. It counts no references, which is slow in a tight loop."""
-    return kernel(function, _nrt=False)
+    """A kernel that only other kernels may call, and that makes no array.
+
+    It counts no references, which is slow in a tight loop, and has no entry from Python, which is slow to compile.
+    """
+    return kernel(function, _nrt=False, no_cpython_wrapper=True)
 
 
 def read_only(array: Array) -> Array:

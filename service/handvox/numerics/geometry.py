@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handvox.numerics.arrays import Floats, Integers, kernel
+from handvox.numerics.arrays import Floats, Integers, inner_kernel, kernel
 
 _RUN = 1024
 _Triple = tuple[float, float, float]
@@ -88,12 +88,12 @@ def unit_axes(y: Floats, z_hint: Floats) -> Floats:
     return axes
 
 
-@kernel
+@inner_kernel
 def _cross(a: _Triple, b: _Triple) -> _Triple:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@kernel
+@inner_kernel
 def _unit(vector: _Triple, otherwise: _Triple) -> _Triple:
     length = (vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2) ** 0.5
     return (vector[0] / length, vector[1] / length, vector[2] / length) if length > 1e-12 else otherwise

@@ -9,7 +9,7 @@ import numpy as np
 
 from handvox.hand.layout import Layout
 from handvox.hand.skeleton import JOINT_POINTS
-from handvox.numerics.arrays import Floats, Integers, kernel
+from handvox.numerics.arrays import Floats, Integers, inner_kernel, kernel
 from handvox.pipeline.track_state import BROKEN_AFTER_S, Track
 
 _STILL_CUTOFF_HZ = 0.8
@@ -43,7 +43,7 @@ def advance(
     return states[:, 0], shares
 
 
-@kernel
+@inner_kernel
 def _share(cutoff_hz: float, seconds: float) -> float:
     return 1 / (1 + 1 / (2 * math.pi * cutoff_hz * seconds))
 

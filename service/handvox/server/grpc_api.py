@@ -16,6 +16,7 @@ from handvox.frames.limits import check_bytes
 from handvox.hand.topology import topology_of
 from handvox.options import Options
 from handvox.result import Result
+from handvox.server.intake import Intake
 from handvox.server.service import Service
 from handvox.server.stream import Incoming, Stream
 from handvox.server.telemetry import request_id
@@ -32,6 +33,7 @@ _Context = grpc.aio.ServicerContext[Any, Any]
 class _Servicer:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._requests, self._streams = Intake(1), Intake(0.3)  # a stream may well be silent for a while
 
     @asynccontextmanager
     async def _call(self, context: _Context, transport: str) -> AsyncIterator[None]:
@@ -59,7 +61,7 @@ class _Servicer:
     async def _single_request(self, context: _Context) -> tuple[EncodedFrame, Camera | None, Options]:
         try:
             async with asyncio.timeout(self._service.settings.idle_timeout):
-                request = await self._service.receive(context.read)
+                request = await self._requests.receive(context.read)
         except TimeoutError:
             raise TimedOutError("the request took too long to arrive; send it again") from None
         request = request or pb.EstimateRequest()
@@ -82,22 +84,22 @@ class _Servicer:
 
         async with self._call(context, "grpc_stream"):
             with self._service.stream_slot():
-                await Stream(self._service, send).serve(_incoming(self._service, context))
+                await Stream(self._service, send).serve(_incoming(self._service, self._streams, context))
 
     async def GetTopology(self, _: object, context: _Context) -> pb.GetTopologyResponse:
         response = pb.GetTopologyResponse()
         async with self._call(context, "grpc"):
-            request = await self._service.receive(context.read) or pb.GetTopologyRequest()
+            request = await self._requests.receive(context.read) or pb.GetTopologyRequest()
             estimator = self._service.estimator(request.model or None)
             proto.fill(response.topology, topology_of(estimator.config.layout, request.axes or "opencv"))
             response.takes_pictures = estimator.bundle.takes_pictures
         return response
 
 
-async def _incoming(service: Service, context: _Context) -> AsyncIterator[Incoming]:
+async def _incoming(service: Service, intake: Intake, context: _Context) -> AsyncIterator[Incoming]:
     """A stream's messages are taken in turn with the others' until it has shown that its frames are small."""
     camera, options, mode, small = None, Options(), None, False
-    while request := await (context.read() if small else service.receive(context.read)):
+    while request := await (context.read() if small else intake.receive(context.read)):
         mode = mode or (request.recording, request.smooth if request.HasField("smooth") else None)
         if request.HasField("options"):
             options = proto.read_options(request.options)

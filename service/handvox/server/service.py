@@ -3,9 +3,8 @@
 import asyncio
 import gc
 import hmac
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
 
 from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
@@ -19,8 +18,7 @@ from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
 from handvox.system.memory import give_back_freed_memory
 
-_Message = TypeVar("_Message")
-_SWEEP_AFTER_S, _LONGEST_INTAKE_S = 1, 1
+_SWEEP_AFTER_S = 1
 _HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames and tables of rays together may hold
 
 
@@ -36,7 +34,6 @@ class Service:
         self.scheduler = Scheduler(settings.worker_count, self.telemetry)
         self.slow_lane = Scheduler(1, self.telemetry, "slow")  # so that no frame waits for another's 150 ms
         self.telemetry.workers.set(settings.worker_count)
-        self._intake = asyncio.Lock()
         self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
         self._sweeping = False
@@ -99,17 +96,6 @@ class Service:
     def holding_rays(self, rays: Array | None) -> AbstractContextManager[None]:
         """Count a table of rays, and the lens that is built from it."""
         return self.holding(0 if rays is None else 3 * rays.nbytes)
-
-    async def receive(self, reading: Callable[[], Awaitable[_Message]]) -> _Message:
-        """Read a message whose size is unknown until it is in memory. They come one at a time, unless one stalls."""
-        async with self._intake:
-            message = asyncio.ensure_future(reading())
-            try:
-                await asyncio.wait([message], timeout=_LONGEST_INTAKE_S)
-            except asyncio.CancelledError:
-                message.cancel()
-                raise
-        return await message
 
     @contextmanager
     def stream_slot(self) -> Iterator[None]:

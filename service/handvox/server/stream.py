@@ -61,9 +61,8 @@ class Stream:
                 self._service.check_ready()
                 if self._slot.waiting:
                     result = await self._answer(self._slot.waiting[2])
-                    while (
-                        self._slot.waiting and not self._service.draining.is_set()
-                    ):  # sent while the next is worked on
+                    while self._slot.waiting and not self._service.draining.is_set():
+                        # A result is sent while the next frame is worked on.
                         result, _ = await asyncio.gather(self._answer(self._slot.waiting[2]), self._deliver(result))
                     await self._deliver(result)
                 elif reader.done():

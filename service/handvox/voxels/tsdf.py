@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from handvox.frames.pinhole import DepthImage, Pinhole
-from handvox.numerics.arrays import Array, Floats, kernel
+from handvox.numerics.arrays import Array, Floats, inner_kernel, kernel
 from handvox.voxels.cube import Cube
 
 GRID = 88
@@ -90,7 +90,7 @@ def truncated_distance(reading: Any, x: Any, y: Any, z: Any) -> Any:
     return min(max(reading - math.sqrt(x * x + y * y + z * z), np.float32(-1)), np.float32(1))
 
 
-@kernel
+@inner_kernel
 def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, size: _Voxel) -> tuple[float, ...]:
     """The least and greatest column, row and range of the corner voxels of a box, given along x, y and z."""
     u0 = v0 = near = np.inf
@@ -145,7 +145,7 @@ def _depths_to_ranges(depths: Floats, intrinsics: Floats, per_metre: float) -> N
             row[j] = pixel_range(row[j] * np.float32(per_metre), x, y)
 
 
-@kernel
+@inner_kernel
 def _tile(lattice: Floats, top: int, left: int, rows: int, columns: int, centres: Floats) -> None:
     """Fill `centres` (3, rows x columns) with a rectangle of the nearest layer's voxel centres."""
     for axis in range(3):
@@ -204,7 +204,7 @@ def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
     return out
 
 
-@kernel
+@inner_kernel
 def _near_a_reading(
     bits: Array, nearest: float, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
 ) -> bool:
