@@ -30,7 +30,8 @@ CMD ["serve"]
 
 FROM run AS gpu
 COPY --from=gpu-build /opt/handvox /opt/handvox
-ENV HANDVOX_BACKEND=tensorrt HANDVOX_ENGINE_CACHE=/engines
+# GKE mounts the driver there, and leaves the loader's path to the image.
+ENV HANDVOX_BACKEND=tensorrt HANDVOX_ENGINE_CACHE=/engines LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 VOLUME /engines
 HEALTHCHECK --interval=10s --timeout=3s --start-period=15m CMD ["python", "/opt/handvox/healthcheck.py"]
 

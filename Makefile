@@ -24,7 +24,7 @@ bench: .venv/.dev
 # Uses the environment that PYTHON is in, and installs nothing, so it needs no network.
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU')"
-	$(PYTHON) -m pytest tests/gpu
+	$(PYTHON) -m pytest -rP tests/gpu
 	$(PYTHON) benchmarks/gpu.py
 
 # With the oldest protobuf and grpcio that handvox supports, since stubs refuse to run on older ones than made them.

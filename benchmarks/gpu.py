@@ -1,56 +1,107 @@
-"""Each shipped model under `--backend cuda`, beside eager serial PyTorch: latency, throughput and stream overlap."""
+"""Shipped models on GPU backends: latency, throughput, and how much the streams overlap.
 
+    python benchmarks/gpu.py [--model NAME ...] [--backend NAME ...]
+
+The frames are real where HANDVOX_REAL_DATA names a folder that has them, and otherwise rendered.
+"""
+
+import argparse
 import json
-import sys
+import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 from torch.profiler import ProfilerActivity, profile
 
-from handvox import HandEstimator
-from handvox.bench.timing import moving_frames, time_paths
-from handvox.bundles.bundle import SHIPPED
+from handvox import Camera, Frame, HandEstimator, HandTracker
+from handvox.bundles.bundle import SHIPPED, Bundle
+from handvox.demo import CLIP
 from handvox.estimator import Request
+from handvox.frames.decode import decode_depth
+from handvox.frames.picture import decode_picture
 from handvox.options import Options
+from handvox_models.synthesis.photos import staged_photo
 
-THREADS = 3
+MODELS = sorted(path.name for path in SHIPPED.iterdir())
+FRAMES, THREADS = 16, 3
 
 
-def frames_a_second(estimator, batches):
-    frames, camera = moving_frames(estimator.backend.batch_size)
+def frames_for(model):
+    """Sixteen frames of the kind that the model takes, each with a hand."""
+    real = Path(os.environ.get("HANDVOX_REAL_DATA", "")) / "real"
+    if Bundle.open(model).takes_pictures:
+        paths = sorted(real.glob("color_crops/grasp/*.jpg"))[:FRAMES]
+        pictures = [decode_picture(path.read_bytes()) for path in paths]
+        return [Frame(color=each) for each in pictures or [staged_photo(index / FRAMES) for index in range(FRAMES)]]
+    folder = real / "sr305" if (real / "sr305").is_dir() else CLIP
+    camera = Camera(**json.loads((folder / "camera.json").read_text()))
+    return [Frame(decode_depth(path.read_bytes()), camera=camera) for path in sorted(folder.glob("*.png"))[:FRAMES]]
 
+
+def milliseconds(estimate, frames):
+    """The median from a frame to its mesh, after a round that warms up."""
+    times = []
+    for frame in frames * 3:
+        started = time.perf_counter()
+        estimate(frame, mesh=True)
+        times.append(time.perf_counter() - started)
+    return 1000 * median(times[len(frames) :])
+
+
+def frames_a_second(estimator, frames, batches):
     def one_batch(_):
-        return estimator.answer_all([Request(frame, camera, Options(mesh=True)) for frame in frames])
+        batch = islice(cycle(frames), estimator.backend.batch_size)
+        return len(estimator.answer_all([Request(frame, None, Options(mesh=True)) for frame in batch]))
 
     started = time.perf_counter()
     with ThreadPoolExecutor(THREADS) as pool:
-        found = sum(bool(result.hands) for results in pool.map(one_batch, range(batches)) for result in results)
-    return found / (time.perf_counter() - started)
+        return sum(pool.map(one_batch, range(batches))) / (time.perf_counter() - started)
 
 
-def overlap_share(estimator):
-    """Of the time in which a kernel runs, the share in which two or more do."""
+def traced_kernels(work):
     with profile(activities=[ProfilerActivity.CUDA]) as profiler:
-        frames_a_second(estimator, 2 * THREADS)
+        work()
     with tempfile.TemporaryDirectory() as scratch:
         profiler.export_chrome_trace(f"{scratch}/trace.json")
-        kernels = [
-            e for e in json.loads(Path(f"{scratch}/trace.json").read_text())["traceEvents"] if e.get("cat") == "kernel"
-        ]
+        events = json.loads(Path(f"{scratch}/trace.json").read_text())["traceEvents"]
+    return [(event["ts"], event["ts"] + event["dur"]) for event in events if event.get("cat") == "kernel"]
+
+
+def overlap_share(kernels):
+    """Of the time in which one of these (start, end) runs, the share in which two or more do."""
     running, last, busy, shared = 0, 0, 0, 0
-    for moment, change in sorted([*((e["ts"], 1) for e in kernels), *((e["ts"] + e["dur"], -1) for e in kernels)]):
+    for moment, change in sorted([*((start, 1) for start, _ in kernels), *((end, -1) for _, end in kernels)]):
         busy, shared = busy + (running > 0) * (moment - last), shared + (running > 1) * (moment - last)
         running, last = running + change, moment
     return shared / busy
 
 
+def report(model, backend):
+    estimator, frames = HandEstimator(model, backend), frames_for(model)
+    single, tracked = (
+        milliseconds(estimator.estimate, frames),
+        milliseconds(HandTracker(estimator).track, frames[:1] * FRAMES),
+    )
+    frames_a_second(estimator, frames, THREADS)
+    text = (
+        f"{model} on {backend} ({estimator.backend.device}): a mesh in {single:.2f} ms, tracked in {tracked:.2f} ms;"
+        f" {frames_a_second(estimator, frames, 4 * THREADS):.0f} frames a second in batches"
+    )
+    if backend in ("cuda", "tensorrt"):
+        share = overlap_share(traced_kernels(lambda: frames_a_second(estimator, frames, 2 * THREADS)))
+        text += f"; kernels overlap {share:.0%} of the time"
+    return text
+
+
 if __name__ == "__main__":
-    for model in sorted(path.name for path in SHIPPED.iterdir()):
-        for backend in sys.argv[1:] or ("cuda", "torch"):
-            loaded = HandEstimator(model, backend)
-            milliseconds = time_paths(loaded, 50)[0]["frame to mesh"]["total"]
-            print(f"{model} on {backend} ({loaded.backend.device}): {milliseconds:.2f} ms from frame to mesh,", end=" ")
-            print(f"{frames_a_second(loaded, 12):.0f} frames a second in batches", end="")
-            print(f", kernels overlap {overlap_share(loaded):.0%} of the time" if backend == "cuda" else "", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", nargs="+", default=MODELS)
+    parser.add_argument("--backend", nargs="+", default=["cuda", "torch"])
+    args = parser.parse_args()
+    for model in args.model:
+        for backend in args.backend:
+            print(report(model, backend), flush=True)

@@ -69,8 +69,8 @@ def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
     """A bundle's graphs and the manifest that goes with them, which is not yet written."""
     model = MODELS[checkpoints["pose"].model]
     pipeline, networks = checkpoints["pose"].pipeline_config, model.networks(checkpoints)
-    if model.in_bytes:
-        _make_gains_positive(networks["pose"])
+    for name in networks.keys() & model.quantized if model.in_bytes else ():
+        _make_gains_positive(networks[name])
     rest, graphs = pipeline.layout, model.graphs(pipeline, checkpoints)
     manifest = {
         "format": FORMAT,

@@ -60,7 +60,8 @@ class CudaGraphs:
             for _ in range(_WARM_UP_RUNS):
                 forward()
         captured = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(captured, stream=stream):
+        # Relaxed, since other threads may serve another model meanwhile, or free one that is done with.
+        with torch.cuda.graph(captured, stream=stream, capture_error_mode="relaxed"):
             forward()
 
         def launch(_alive: object = forward) -> None:

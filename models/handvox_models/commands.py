@@ -34,6 +34,9 @@ def train(
     data: _Data = None,
     split: Annotated[str, typer.Option(help="Of --data.")] = "train",
     data_share: Annotated[float, typer.Option(min=0.01, max=1, help="Of the samples; the others are rendered.")] = 0.75,
+    model_labelled: Annotated[
+        bool, typer.Option("--model-labelled", help="A model labelled the pictures of --data, so its depth is a guess.")
+    ] = False,
     mano: _Mano = None,
     backdrops: Annotated[
         Path | None, typer.Option(help="Folders of real depth frames with no hand, to stand behind rendered scenes.")
@@ -78,6 +81,7 @@ def train(
         data_share,
         crop,
         Backdrops(backdrops) if backdrops else None,
+        model_labelled,
     )
     train_run(
         out or Path("runs") / (model or ("color" if start == "color" else "depth")),

@@ -47,9 +47,9 @@ class HandEstimator:
         self.backend = load_backend(backend, self.bundle, threads) if isinstance(backend, str) else backend
         self.config = PipelineConfig.of(self.bundle.manifest["pipeline"])
         self.modality = MODALITIES[self.config.modality]
+        self._made_with, self._verified = (self.bundle, backend, threads), False
         if isinstance(backend, str) and self.backend.device != "cpu":
             self.verify()
-        self._made_with = self.bundle, backend, threads
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned process loads the model anew."""
@@ -129,6 +129,8 @@ class HandEstimator:
 
     def verify(self) -> None:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
+        if self._verified:
+            return
         frame, expected = self.bundle.reference()
         options = Options(mesh=self.has_mesh, cloud=self.has_mesh)
         hands = self.answer(Request(frame, None, options, Tracks(smooth=False))).hands
@@ -142,3 +144,4 @@ class HandEstimator:
                 f"the {self.backend.name} backend is {off_m * 1000:.2f} mm off the reference output of "
                 f"{self.bundle.folder}; use another backend, or export the bundle again"
             )
+        self._verified = True

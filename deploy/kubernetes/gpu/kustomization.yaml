@@ -9,6 +9,7 @@ patches:
       kind: Deployment
       metadata: {name: handvox}
       spec:
+        progressDeadlineSeconds: 1800  # time for a node, the image and the start
         template:
           spec:
             tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]

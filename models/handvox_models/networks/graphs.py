@@ -50,6 +50,9 @@ class Graph:
 
 
 DETECTOR_GRAPHS = {"detector": Graph("detector", {"depth_m": (HEIGHT, WIDTH), "focal": ()}, ("votes",))}
+_FINDING_GRAPHS = DETECTOR_GRAPHS | {
+    "verifier": Graph("verifier", {"crop_m": (CROP_PX, CROP_PX), "centre_z_m": ()}, ("verdict",))
+}
 
 
 def pose_graph(pipeline: PipelineConfig, outputs: tuple[str, ...] = POSE_OUTPUTS) -> Graph:
@@ -72,8 +75,7 @@ def depth_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
         "front_z": (1, GRID, GRID),
     }
     posed |= {"posed": mesh} if pipeline.fit.enabled else {}
-    return DETECTOR_GRAPHS | {
-        "verifier": Graph("verifier", {"crop_m": (CROP_PX, CROP_PX), "centre_z_m": ()}, ("verdict",)),
+    return _FINDING_GRAPHS | {
         "pose": pose_graph(pipeline),
         "shape": Graph("mesh", posed, tuple(shaped), lambda nets, *x: tuple(nets.shape(*x))),
         "occupancy": Graph("mesh", {"spans": shaped["spans"]}, ("occupancy",), _occupancy),
@@ -88,7 +90,7 @@ def paper_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
         "heatmaps": (len(pipeline.layout.joints_m), *(GRID // 2,) * 3),
     }
     shaped = {"surface": pipeline.layout.vertices_m.shape, "occupancy": _OCCUPANCY}
-    return DETECTOR_GRAPHS | {
+    return _FINDING_GRAPHS | {
         "pose": pose_graph(pipeline, (*POSE_OUTPUTS, "heatmaps")),
         "surface": Graph("surface", posed, ("surface",)),
         "occupancy": Graph("occupancy", posed, ("occupancy",)),

@@ -11,7 +11,10 @@ ShapeInputs = Literal["both", "heatmaps", "voxels"]  # what the shape networks s
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware has it. Where it has not, emulating it is slower than float32."""
-    native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    on_gpu = device.type == "cuda"
+    native = (
+        torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+    )
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 

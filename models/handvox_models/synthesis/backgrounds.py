@@ -1,6 +1,7 @@
 """Backgrounds and the textures of things: parts of CC0 panoramas, plain surfaces, and heaps of random shapes."""
 
 import string
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -69,8 +70,18 @@ def _scatter(rng: Generator, picture: Image.Image, count: int) -> None:
             )
 
 
-def random_background(rng: Generator) -> Array:
-    """(SIDE, SIDE, 3) sRGB bytes."""
+def background_from(rng: Generator, picture: Array) -> Array:
+    """A random square of a picture that shows no hand."""
+    side = min(picture.shape[:2]) * rng.uniform(0.5, 1)
+    top, left = rng.random(2) * (np.array(picture.shape[:2]) - side)
+    box = left, top, left + side, top + side
+    return np.asarray(Image.fromarray(picture).resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
+
+
+def random_background(rng: Generator, real: Sequence[Array] = ()) -> Array:
+    """(SIDE, SIDE, 3) sRGB bytes. Half are drawn from the `real` ones, if there are any."""
+    if real and rng.random() < 0.5:
+        return real[rng.integers(len(real))]
     kind = rng.random()
     picture = _view(rng) if kind < 0.4 else _surface(rng, rng.random() ** 3 * 0.25)
     if kind < 0.1 or kind > 0.65:

@@ -43,10 +43,14 @@ def cloud_loss(network: ColorNet, cloud: Tensor, truth: Tensor) -> tuple[Tensor,
 def color_loss(network: ColorNet, batch: Batch, two_phases: bool = False, reconstruct: bool = True) -> Figures:
     """Pose and cloud together; or, in `two_phases`, first the cloud alone, as the paper trains."""
     pose, code = network(batch["picture"].permute(0, 3, 1, 2) / 255, batch["aligned"])
+    # Where depth counts for less, its label moves towards the network's own answer.
+    across, depth = batch["joints"].split(2, -1)
+    depth = pose.joints.detach()[..., 2:].lerp(depth, batch["depth_weight"][:, None, None])
+    batch = batch | {"joints": torch.cat([across, depth], -1)}
     figures = hand_loss(
         pose[:5], voting_loss(pose, network.cells, batch["joints"]) if network.heatmaps else code[:, :1] * 0, batch
     )
-    final = batch["aligned"] * batch["classes"].prod(1)
+    final = batch["aligned"] * batch["classes"].prod(1) * (batch["depth_weight"] == 1)
     chosen = final.argsort(descending=True, stable=True)[: max(min(int(final.sum()), _CLOUDS_A_BATCH), 1)]
     cloud = network.cloud_decoder(code[chosen], pose.joints[chosen].detach(), batch["template"][chosen])
     loss, moved = cloud_loss(network, cloud, batch["cloud"][chosen])

@@ -1,5 +1,6 @@
 """The `color` model's samples, through the very crop that serving uses."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.cube import DOWN, Cube
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.stages import aligned_cube
-from handvox_models.synthesis.backgrounds import random_background
+from handvox_models.synthesis.backgrounds import background_from, random_background
 from handvox_models.synthesis.photos import empty_render, hand_render, photograph, through_a_camera
 from handvox_models.synthesis.shading import SIDE, VIEW_M
 from handvox_models.training.crops import reused, shuffled
@@ -24,6 +25,7 @@ from handvox_models.training.samples import Feed, Sample
 
 CLOUD_POINTS = 160  # in a loss; the decoder folds any number
 _POOL = 2048
+_GUESSED_DEPTH = 0.3  # how much a guess of depth, and the rotations that follow from it, count
 
 
 def _first_square(rng: Generator, joints: Floats, rolled: bool) -> Cube:
@@ -65,7 +67,7 @@ def _cloud(rng: Generator, hand: PicturedHand) -> Floats:
     return points_m[np.concatenate(chosen)]
 
 
-def _labels(rng: Generator, cube: Cube, hand: PicturedHand | None, with_cloud: bool) -> Sample:
+def _labels(rng: Generator, cube: Cube, hand: PicturedHand | None, with_cloud: bool, depth_weight: float) -> Sample:
     shapes = {
         "joints": (JOINT_COUNT, 3),
         "palm": (2, 3),
@@ -73,7 +75,7 @@ def _labels(rng: Generator, cube: Cube, hand: PicturedHand | None, with_cloud: b
         "cloud": (CLOUD_POINTS, 3),
     }
     labels: dict[str, Any] = {name: np.zeros(shape) for name, shape in shapes.items()}
-    labels |= {"half_cube_m": 0, "classes": [0, 0], "known": [1, 1]}
+    labels |= {"half_cube_m": 0, "classes": [0, 0], "known": [1, depth_weight], "depth_weight": depth_weight}
     if hand:
         labels["joints"], labels["palm"] = cube.from_camera(hand.joints), hand.model.palm_axes.T[1:] @ cube.axes
         labels["angles"], labels["classes"] = hand.model.angles[FREE_ANGLES], [1, hand.is_right != cube.mirrored]
@@ -92,7 +94,8 @@ def _template(rng: Generator) -> Floats:
 
 def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
     pipeline, side = feed.pipeline, feed.pipeline.pose.crop_px
-    backgrounds = reused(rng, lambda: random_background(rng), 10, 600)
+    places: deque[Array] = deque(maxlen=200)  # the data's latest pictures with no hand
+    backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
     renders = reused(rng, lambda: hand_render(rng, next(backgrounds)), 6, 2000)
     empties = reused(rng, lambda: empty_render(rng, next(backgrounds)), 6, 400)
     photos: Iterator[Photo] = shuffled(rng, feed.data) if feed.data else iter(())
@@ -103,6 +106,8 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
             photo = next(photos)
             hand = photo.hands[rng.integers(len(photo.hands))] if photo.hands else None
             middle = np.array([*photo.pixels.shape[1::-1], 0]) / 2
+            if not hand:
+                places.append(background_from(rng, photo.pixels))
         else:
             made = next(renders if rng.random() < 0.9 or not feed.first_looks else empties)
             hand = pictured(made.hands[0], made.pinhole) if made.hands else None
@@ -132,4 +137,5 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
             "aligned": np.array(aligned, "f4"),
             "template": templates[rng.integers(64)],
         }
-        yield inputs | _labels(rng, cube, hand, aligned)
+        guessed = photo is not None and feed.model_labelled
+        yield inputs | _labels(rng, cube, hand, aligned and not guessed, _GUESSED_DEPTH if guessed else 1)

@@ -27,13 +27,16 @@ _MOST_TRIES = 1000
 def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 4000) -> Iterator[_Item]:
     """Draw each item about `uses` times, far apart: a render costs more than a new view of it."""
     pool: list[_Item] = []
-    while len(pool) < pool_size:
+    while len(pool) < pool_size // 8:
         pool.append(make())
         yield pool[-1]
     while True:
-        pool[rng.integers(pool_size)] = make()
+        if len(pool) < pool_size:
+            pool.append(make())
+        else:
+            pool[rng.integers(pool_size)] = make()
         for _ in range(uses):
-            yield pool[rng.integers(pool_size)]
+            yield pool[rng.integers(len(pool))]
 
 
 def crop_around(rng: Generator, scene: Scene, centre_m: Floats, sensor: Sensor | None = None) -> Capture:

@@ -19,9 +19,11 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.losses import Batch, Figures
 from handvox_models.training.models import Stage
 from handvox_models.training.optimizer import Optimizer
+from handvox_models.training.replay import replayed
 from handvox_models.training.samples import Sample
 
 _SAVE_EVERY_S = 120
+_REPLAY_SHARE = 0.2  # of the GPU's free memory
 
 Report = Callable[[Checkpoint, dict[str, float]], None]
 Progress = Callable[[Checkpoint], float]  # how much of its budget a stage has had, from 0 to 1
@@ -56,9 +58,12 @@ class _Objective(nn.Module):
 
 
 def _batches(loader: DataLoader[Sample], device: torch.device) -> Iterator[Batch]:
+    """A GPU learns faster than the cores render, so it sees each sample several times."""
     try:
-        for batch in loader:
-            yield {name: value.to(device, non_blocking=True) for name, value in batch.items()}
+        if device.type == "cuda":
+            yield from replayed(iter(loader), device, int(torch.cuda.mem_get_info(device)[0] * _REPLAY_SHARE))
+        else:
+            yield from loader
     except HandvoxError as error:  # a worker's comes wrapped in its traceback
         raise error_for(error.code, str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from None
 
@@ -107,7 +112,7 @@ def train_stage(
                 distributed.broadcast(seconds := seconds.to(device), 0)
             state.seconds, state.steps, last = state.seconds + seconds.item(), state.steps + 1, now
             state.samples += batch_size * resources.processes
-            report(state, {name: value.item() for name, value in figures.items()})
+            report(state, dict(zip(figures, torch.stack([*figures.values()]).tolist(), strict=True)))
             if progress(state) >= 1:
                 break
             if state.seconds - saved_at > _SAVE_EVERY_S:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from handvox.pipeline.config import AcceptConfig, DetectConfig, FitConfig, PipelineConfig, PoseConfig, ShapeConfig
+from handvox.pipeline.config import AcceptConfig, FitConfig, PipelineConfig, PoseConfig, ShapeConfig
 from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.detector import Detector
 from handvox_models.networks.dispvox import DispVoxNet
@@ -40,7 +40,7 @@ class Stage:
     loss: Callable[..., losses.Figures]
     share: float  # of a run's time
     batch_size: int
-    gpu_batch_factor: int = 4
+    gpu_batch_factor: int = 8
     rate: float = 2e-3
     optimizer: OptimizerName = "muon"
     by_default: bool = True  # or only when --stage names it
@@ -102,7 +102,16 @@ class Model:
 _DETECTOR = Stage(
     Detector, {"widths": [16, 32, 48, 64, 96]}, detector_samples, losses.detector_loss, 0.18, 32, rate=3e-3
 )
-_VERIFIER = {"widths": [16, 32, 64, 96], "summary": 128}
+_VERIFIER = Stage(
+    Verifier,
+    {"widths": [16, 32, 64, 96], "summary": 128},
+    verifier_samples,
+    losses.verifier_loss,
+    0.14,
+    128,
+    rate=3e-3,
+    samples_need=("detector",),
+)
 _POSE = {"widths": [32, 48, 96, 192], "blocks": [1, 2, 2], "summary": 256}
 _MESH = {"shape": {"widths": [32, 48, 64]}, "registration": {"nodes": 320, "width": 64, "blocks": 1, "cycles": 2}}
 _DISPVOX = {"widths": [16, 48, 96]}
@@ -112,16 +121,7 @@ DEPTH = Model(
     depth_graphs,
     {
         "detector": _DETECTOR,
-        "verifier": Stage(
-            Verifier,
-            _VERIFIER,
-            verifier_samples,
-            losses.verifier_loss,
-            0.14,
-            128,
-            rate=3e-3,
-            samples_need=("detector",),
-        ),
+        "verifier": _VERIFIER,
         "pose": Stage(
             PoseNet, _POSE, samples.pose_samples, losses.pose_loss, 0.56, 64, samples_need=("detector", "pose")
         ),
@@ -156,23 +156,25 @@ PAPER_RECIPE: dict[str, dict[str, Any]] = {
     },
 }
 
-_later = partial(Stage, samples=samples.shape_samples, share=0.12, batch_size=8, loss_needs=("pose",))
+_later = partial(
+    Stage, samples=samples.shape_samples, share=0.12, batch_size=8, gpu_batch_factor=2, loss_needs=("pose",)
+)
 PAPER = Model(
     "paper",
-    PipelineConfig(
-        detect=DetectConfig(min_logit=0),
-        pose=PoseConfig("tsdf", first_size_m=0.25, faces_ray=False, upright=False),
-        accept=AcceptConfig(
-            detector_weight=0.5, verifier_weight=0, first_pass_weight=0.2, last_pass_weight=0.5, threshold=2.6
-        ),
-        fit=FitConfig(enabled=False),
-        shape=ShapeConfig(("surface", "occupancy")),
-    ),
+    PipelineConfig(pose=PoseConfig("tsdf"), fit=FitConfig(enabled=False), shape=ShapeConfig(("surface", "occupancy"))),
     paper_graphs,
     {
         "detector": _DETECTOR,
+        "verifier": _VERIFIER,
         "pose": Stage(
-            PaperPose, {"width": 32}, samples.pose_samples, paper_losses.pose_loss, 0.6, 8, samples_need=("detector",)
+            PaperPose,
+            {"width": 32},
+            samples.pose_samples,
+            paper_losses.pose_loss,
+            0.6,
+            8,
+            gpu_batch_factor=2,
+            samples_need=("detector",),
         ),
         "surface": _later(V2SNet, {"width": 32}, loss=paper_losses.surface_loss, takes_inputs=True),
         "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss, takes_inputs=True),
@@ -190,10 +192,10 @@ PAPER = Model(
             by_default=False,
         ),
     },
-    quantized=("detector",),
+    quantized=("detector", "verifier"),
     paper_recipe=PAPER_RECIPE,
     departures=(
-        "The hand is found by the depth model's detector, and the cube is centred on the mean joint, not the palm.",
+        "The depth model's detector and verifier find the hand. The cube is centred on the mean joint, not the palm.",
         "The pose network runs twice: on the detector's centre, then on its own, with a left hand mirrored.",
         "A small head on V2V-PoseNet's coarsest features adds presence, side, confidence and rotations.",
         "Joints are a soft-argmax of the heatmaps. The default recipe also trains by cross-entropy and distance.",
@@ -204,7 +206,9 @@ PAPER = Model(
         "With --data, a quarter of the pose samples are still synthetic, to teach presence and side.",
         "Pixels much finer than a voxel are thinned before voxelizing.",
         "Unless trained with --recipe paper: Muon, no 3D augmentation, and registration to the estimated occupancy.",
+        "Unless so trained: cubes face the ray, and the second is upright and scaled to the hand.",
     ),
+    in_bytes=True,
 )
 
 _COLOR = {"heatmaps": True, "template": "parts", "width": 128}
@@ -220,7 +224,7 @@ COLOR = Model(
         shape=ShapeConfig(()),
     ),
     color_graphs,
-    {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, rate=2e-3)},
+    {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, gpu_batch_factor=4)},
     quantized=("pose",),
     departures=(
         "A small head on the code adds presence, side and rotations, and a left hand is mirrored and read again.",
@@ -242,5 +246,7 @@ COLOR = Model(
     },
     in_bytes=True,
 )
-PLAIN_COLOR = COLOR.pipeline.changed(pose={"crop_px": 256, "upright": False}, fit={"enabled": False})  # that recipe's
+# The pipelines of the papers' recipes.
+PLAIN_PAPER = PAPER.pipeline.changed(pose={"first_size_m": 0.25, "faces_ray": False, "upright": False})
+PLAIN_COLOR = COLOR.pipeline.changed(pose={"crop_px": 256, "upright": False}, fit={"enabled": False})
 MODELS = {model.name: model for model in (DEPTH, PAPER, COLOR)}

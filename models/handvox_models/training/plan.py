@@ -20,8 +20,10 @@ from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.synthesis.backdrops import Backdrops
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.models import MODELS, PLAIN_COLOR, WITHOUT_A_MESH, Model
+from handvox_models.training.models import MODELS, PLAIN_COLOR, PLAIN_PAPER, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
+
+_SHARED = {"detector", "verifier"}  # they suit any model that reads depth, and any skeleton
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Plan:
     data_share: float = DATA_SHARE
     crop_px: int | None = None
     backdrops: Backdrops | None = None
+    model_labelled: bool = False
 
 
 def _same_joints(a: Layout, b: Layout) -> bool:
@@ -85,7 +88,7 @@ def _chosen(model: Model, pipeline: PipelineConfig, plan: Plan, started: Collect
             raise BadOptionError(f"the data set has no meshes, so it cannot train {impossible.pop()}")
         return [name for name in possible if name in plan.stages]
     # A set may show hands that it does not label, and `paper` shares the detector that is improved with `depth`.
-    kept = {"detector", "verifier"} & set(started) if plan.data is not None or model.name == "paper" else set()
+    kept = _SHARED & set(started) if plan.data is not None or model.name == "paper" else set()
     return [name for name in possible if model.stages[name].by_default and name not in kept]
 
 
@@ -117,9 +120,7 @@ def _carried_over(
         return with_imagenet(model, fresh) if pipeline.pose.crop_px else fresh
     before = old.pipeline_config
     same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, pipeline.layout)
-    if name in ("detector", "verifier") or (
-        same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)
-    ):
+    if name in _SHARED or (same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)):
         return replace(old, model=model.name, pipeline=fresh.pipeline)
     mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
     for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
@@ -154,14 +155,17 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
         raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
     if plan.backdrops and model.pipeline.pose.crop_px:
         raise BadOptionError("--backdrops are depth frames, so they go with --model depth or paper")
+    if plan.model_labelled and not (plan.data and model.pipeline.pose.crop_px):
+        raise BadOptionError("--model-labelled goes with --model color and --data")
     if plan.crop_px and (plan.crop_px % 32 or not model.pipeline.pose.crop_px):
         raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
     started = {
         name: old
         for name, old in started.items()
-        if old.model == model.name or (name == "detector" and name in model.stages)
+        if old.model == model.name or (name in _SHARED and name in model.stages)
     }
-    before = next((old.pipeline_config for old in known if old.model == model.name), model.pipeline)
+    fresh = PLAIN_PAPER if plan.paper_recipe and model.name == "paper" else model.pipeline
+    before = next((old.pipeline_config for old in known if old.model == model.name), fresh)
     pipeline = _pipeline_for(before, model, plan)
     if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")

@@ -89,6 +89,7 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
         plan.data_share,
         augment=plan.paper_recipe,
         scenes=partial(mixed_scene, backdrops=plan.backdrops),
+        model_labelled=plan.model_labelled,
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, which saves
     columns = "{task.description:9}", BarColumn(20), TimeRemainingColumn(), TextColumn("{task.fields[figures]}")
@@ -104,7 +105,7 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
                 continue
             if plan.paper_recipe and name in model.paper_recipe:
                 stage = replace(stage, **model.paper_recipe[name], gpu_batch_factor=1)
-            elif state.history:
+            elif state.history and resources.device.type == "cpu":  # a GPU's larger batches bear the whole rate
                 stage = replace(stage, rate=stage.rate * _WARM_START_RATE)
             earlier = {other: Checkpoint.load(folder / f"{other}.pt") for other in stage.follows}
             stage = model.bound(stage, feed, earlier, resources.device)

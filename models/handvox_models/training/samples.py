@@ -48,6 +48,7 @@ class Feed:
     augment: bool = False  # section 4.4
     first_looks: bool = True  # without them, every pose sample is an aligned right hand
     scenes: Scenes = mixed_scene
+    model_labelled: bool = False  # the depth in the labels of the data's pictures is a guess
 
     def draws_data(self, rng: Generator) -> bool:
         return self.data is not None and rng.random() < self.data_share

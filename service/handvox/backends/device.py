@@ -1,14 +1,19 @@
 """The few things that the streamed backend needs of a GPU, through numba-cuda."""
 
+import logging
+import math
 import warnings
 from typing import Any, Protocol
 
 import numpy as np
 
 from handvox.errors import UnavailableError, needs_extra
-from handvox.frames.pinhole import DepthImage
+from handvox.frames.pinhole import DepthImage, Pinhole
 from handvox.voxels.cube import Cube
-from handvox.voxels.kinds import VoxelKind
+from handvox.voxels.kinds import VOXEL_SHAPES, VoxelKind
+
+_OLDEST_CARD = (7, 5)
+_NEEDS = "CUDA 13 needs a Turing card or newer, and driver 580 or newer. Or use --backend cpu"
 
 
 class Event(Protocol):
@@ -19,6 +24,11 @@ class Event(Protocol):
     def synchronize(self) -> None: ...
 
 
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """numba-cuda logs each event that has not yet happened as an error."""
+    return "CUDA_ERROR_NOT_READY" not in record.getMessage()
+
+
 class Device:
     """Arrays are flat. Copies and launches return at once, and happen in their stream's order."""
 
@@ -27,13 +37,27 @@ class Device:
             import numba_cuda  # noqa: F401  (the copy of numba.cuda inside Numba is no longer kept up)
             from numba import cuda
         if not cuda.is_available():
-            raise UnavailableError(f"--backend {extra} finds no NVIDIA GPU and driver; use --backend cpu")
+            raise UnavailableError(f"--backend {extra} finds no NVIDIA GPU and driver; {_NEEDS}")
+        gpu = cuda.get_current_device()
+        if tuple(gpu.compute_capability) < _OLDEST_CARD:
+            raise UnavailableError(f"--backend {extra} finds a GPU that is too old; {_NEEDS}")
         from handvox.voxels import tsdf_cuda
 
         warnings.filterwarnings("ignore", message="Grid size .* will likely result in GPU under-utilization")
-        self._cuda, self._kernel, gpu = cuda, tsdf_cuda, cuda.get_current_device()
+        logging.getLogger("numba.cuda.cudadrv.driver").addFilter(_is_a_fault)
+        self._cuda, self._kernel = cuda, tsdf_cuda
         self._weights = cuda.to_device(tsdf_cuda.FLAT_WEIGHTS)
         self.name = gpu.name.decode() if isinstance(gpu.name, bytes) else str(gpu.name)
+        self._compile_voxelizer()
+
+    def _compile_voxelizer(self) -> None:
+        """For each type of frame, so that no request waits for it."""
+        out, stream = self.allocate(math.prod(VOXEL_SHAPES["columns"]), np.float32, False), self.stream()
+        for dtype in (np.uint16, np.float32):
+            blank = DepthImage(np.zeros((8, 8), dtype), Pinhole(8, 8, 4, 4))
+            frame = self._cuda.to_device(blank.values.ravel())
+            self.voxelize(blank, Cube.facing(np.array([0.0, 0, 1]), 0.25), "columns", frame, out, stream)
+            stream.synchronize()
 
     def stream(self) -> Any:
         return self._cuda.stream()

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from handvox.backends.device import Device
 from handvox.backends.streamed import BATCH_SIZES, Binding
 from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import UnavailableError, needs_extra
+from handvox.system.files import staged
 
 _RECIPE = 1  # raise it when a change to `in_half` or to the build makes cached engines stale
 _CHECKSUM_LENGTH = 64
@@ -57,10 +57,8 @@ class Engines:
         plan = self._build(graph)
         engine = _succeeded(self._runtime.deserialize_cuda_engine(plan), f"load the {graph} engine that it built")
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".partial", delete=False) as file:
-                file.write(digest(plan).encode() + plan)
-            Path(file.name).replace(path)
+            with staged(self._folder) as stage:
+                (stage / path.name).write_bytes(digest(plan).encode() + plan)
         except OSError as error:
             _log.warning("the engine cannot be cached (%s); set HANDVOX_ENGINE_CACHE to a writable folder", error)
         return engine

@@ -7,7 +7,7 @@ from handvox.bundles.bundle import Bundle
 from handvox.errors import UnavailableError
 
 _PROVIDER = "CUDAExecutionProvider"
-_SWAP = "run: pip uninstall onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+_SWAP = "run: pip uninstall onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]'"
 
 
 class OnnxCudaBackend(CpuBackend):
@@ -21,6 +21,7 @@ class OnnxCudaBackend(CpuBackend):
             )
         if _PROVIDER not in runtime().get_available_providers():
             raise UnavailableError(f"--backend onnx-cuda needs onnxruntime-gpu; {_SWAP}")
+        runtime().preload_dlls()  # those that pip installed are not on the loader's path
         super().__init__(bundle, 1, quantized=False)
         self.name = "onnx-cuda"
         # Without a GPU it quietly gives CPU sessions, and it would do the same after an error.

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from handvox.hand.layout import Layout
 from handvox.pipeline.config import PipelineConfig
+from handvox_models.networks.paper.v2v_pose_net import SameSizeConv3d
 
 FEATURES = 2187
 
@@ -14,7 +15,7 @@ def voxel_feature_extractor() -> nn.Sequential:
     """Table 1."""
     layers = nn.Sequential()
     for inputs, outputs, kernel in ((1, 16, 7), (16, 8, 5), (8, 4, 3)):
-        layers.extend([nn.Conv3d(inputs, outputs, kernel, padding=kernel // 2), nn.LeakyReLU(0.01), nn.MaxPool3d(2)])
+        layers.extend([SameSizeConv3d(inputs, outputs, kernel), nn.LeakyReLU(0.01), nn.MaxPool3d(2)])
     return layers.extend([nn.ConvTranspose3d(4, 3, 4, padding=1), nn.Flatten()])
 
 

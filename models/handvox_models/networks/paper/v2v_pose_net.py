@@ -2,10 +2,28 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+
+class SameSizeConv3d(nn.Conv3d):
+    """A GPU's matrix units want eight channels. So there, a lone channel's neighbours along x become its channels."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.unfolded(input) if input.is_cuda and self.in_channels == 1 else super().forward(input)
+
+    def unfolded(self, x: Tensor) -> Tensor:
+        side = self.kernel_size[0]
+        half, blank = side // 2, -side % 8
+        rows = functional.pad(x[:, 0], (half, half + blank)).unfold(3, side + blank, 1).contiguous().movedim(4, 1)
+        filters = functional.pad(self.weight, (0, blank)).transpose(1, 4)
+        return functional.conv3d(rows, filters, self.bias, padding=(half, half, 0))
 
 
 def _conv(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv3d(inputs, outputs, kernel, padding=kernel // 2), nn.BatchNorm3d(outputs))
+    return nn.Sequential(SameSizeConv3d(inputs, outputs, kernel), nn.BatchNorm3d(outputs))
 
 
 def basic(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
