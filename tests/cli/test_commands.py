@@ -80,7 +80,7 @@ def test_a_raw_file_with_a_matrix_or_a_unit(tmp_path, depth, hand):
         (["alone.png", "--camera", "missing.json"], 2, "cannot read the camera file"),
         ([FRAME, "--box", "1,2"], 2, "left,top,right,bottom"),
         ([FRAME, "--backend", "cuda"], 3, "cuda"),
-        ([FRAME, "--out", "alone.png"], 2, "does not hold results"),
+        ([FRAME, "--out", "alone.png"], 2, "may be labels or other work"),
     ],
 )
 def test_refusals_are_one_line_and_leave_old_results_alone(tmp_path, arguments, code, words):

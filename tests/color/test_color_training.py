@@ -65,13 +65,13 @@ def test_the_plain_form_learns_the_cloud_first_and_then_the_pose(template):
     network = channels_last(stage.network(pipeline, heatmaps=False, template=template, width=32), torch.device("cpu"))
     optimizer, start = Optimizer(network, 1e-3, "two-phase adam"), network.pose_decoder[0].weight.clone()
     figures = []
-    for progress in [0.0] * 24 + [0.6] * 3:
-        if len(figures) == 24:
+    for progress in [0.0] * 48 + [0.6] * 3:
+        if len(figures) == 48:
             assert network.pose_decoder[0].weight.norm() <= start.norm()  # only its decay has moved it
         figures.append(color_loss(network, batch | {"progress": torch.tensor(progress)}, two_phases=True))
         optimizer.step(figures[-1]["loss"], 100, progress)
-    assert figures[23]["cloud_mm"] < 0.8 * figures[0]["cloud_mm"]
-    assert figures[14]["aligned_mm"] < figures[12]["aligned_mm"]
+    assert figures[47]["cloud_mm"] < 0.8 * figures[0]["cloud_mm"]
+    assert figures[50]["aligned_mm"] < figures[48]["aligned_mm"]
 
 
 def test_the_8_bit_weights_load_back_and_export_to_the_same_bytes(tmp_path):

@@ -140,7 +140,7 @@ def test_what_is_no_picture_is_refused(color, estimator, picture, depth, camera)
     for data, message in (
         (encoded(depth), "depth model"),
         (encoded(picture, "JPEG")[:900], "truncated"),
-        (b"hand", "JPEG or PNG"),
+        (b"hand", "not a JPEG, PNG"),
     ):
         with pytest.raises(BadFrameError, match=message):
             decode_picture(data)

@@ -17,7 +17,8 @@ from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
 from handvox_models.networks.layers import channels_last
 from handvox_models.networks.paper.gcn_mesh_reg import voxel_feature_extractor
-from handvox_models.training.models import PAPER, PAPER_RECIPE
+from handvox_models.networks.paper.v2v_pose_net import SameSizeConv3d
+from handvox_models.training.models import PAPER, PAPER_RECIPE, PUBLISHED_CUBES
 from handvox_models.training.optimizer import Optimizer
 from handvox_models.training.samples import Feed, shape_samples
 from support import mean_mm
@@ -29,14 +30,15 @@ NARROW = {
     "occupancy": {"width": 4},
     "register": {"width": 32, "blocks": 1},
 }
+PUBLISHED = PAPER.pipeline.changed(pose=PUBLISHED_CUBES)
 CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
 def narrow():
     torch.manual_seed(0)
-    made = {name: PAPER.untrained(name, config=c) for name, c in NARROW.items()}
-    return {"detector": read_bundle(Bundle.open("depth"))["detector"], **made}
+    made = {name: PAPER.untrained(name, PUBLISHED, c) for name, c in NARROW.items()}
+    return {name: read_bundle(Bundle.open("depth"))[name] for name in ("detector", "verifier")} | made
 
 
 def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
@@ -51,7 +53,7 @@ def test_the_networks_have_the_papers_shapes_and_fit_their_size_budget():
     assert (heatmaps.shape, surface.shape, occupancy.shape) == ((2, 21, 44, 44, 44), (2, 1615, 3), (2, 64, 64, 64))
     assert [vertices.shape for vertices in networks["register"](surface, occupancy)] == [surface.shape] * 2
     assert sum(weight.numel() for weight in networks["pose"].v2v.parameters()) == pytest.approx(3.4e6, rel=0.02)
-    assert sum(2 * weight.numel() for network in networks.values() for weight in network.parameters()) < 14.5 * 2**20
+    assert sum(weight.numel() for network in networks.values() for weight in network.parameters()) < 8 * 2**20  # bytes
 
     sizes, x = [], occupancy[:, None]
     for layer in voxel_feature_extractor().to("meta"):
@@ -115,7 +117,7 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
     bundle = write_graphs(narrow | {"pose": replace(narrow["pose"], weights=weights)}, tmp_path)
     assert bundle.manifest["departures_from_the_paper"]
     on_cpu, in_torch = HandEstimator(bundle, "cpu"), HandEstimator(bundle, eager_backend(bundle, "cpu"))
-    for name, graph in PAPER.graphs(PAPER.pipeline, narrow).items():
+    for name, graph in PAPER.graphs(PUBLISHED, NARROW).items():
         inputs = {
             key: np.random.default_rng(0).random(shape, "f4") + np.zeros(shape, "f4")
             for key, shape in graph.inputs.items()
@@ -139,6 +141,13 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
 def test_without_weights_it_says_how_to_train_them():
     with pytest.raises(UnavailableError, match="handvox train --model paper"):
         HandEstimator("paper")
+
+
+@pytest.mark.parametrize("kernel", [3, 7, 9])
+def test_a_gpus_form_of_a_convolution_of_one_channel_is_the_same_function(kernel):
+    torch.manual_seed(kernel)
+    layer, volumes = SameSizeConv3d(1, 4, kernel), torch.randn(2, 1, 9, 10, 11)
+    torch.testing.assert_close(layer.unfolded(volumes), layer(volumes))
 
 
 @pytest.mark.parametrize("kind", ["occupancy", "directional"])

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from handvox.errors import BadOptionError
 from handvox.pipeline.config import AcceptConfig, DetectConfig, FitConfig, PipelineConfig
 from handvox_export.bundles import read_source
 from handvox_models.training.loop import Resources
-from handvox_models.training.models import COLOR, PAPER
+from handvox_models.training.models import COLOR, PAPER, PUBLISHED_CUBES
 from handvox_models.training.plan import Plan
 from handvox_models.training.run import train_run
 from support import mean_mm
@@ -82,7 +82,8 @@ def test_old_settings_find_and_track_a_hand_with_trained_graphs(stored, depth, c
 
 def test_the_other_models_old_settings_mean_what_they_did():
     paper = PipelineConfig.of(migrated({"format": 1, "model": "paper"})["pipeline"])
-    assert (paper.pose, paper.accept, paper.fit.enabled) == (PAPER.pipeline.pose, PAPER.pipeline.accept, False)
+    assert (paper.pose, paper.fit.enabled) == (PAPER.pipeline.changed(pose=PUBLISHED_CUBES).pose, False)
+    assert astuple(paper.accept) == (0.5, 0, 0.2, 0.5, 2.6)
     color = {"crop_px": 128, "wrong_side_share": 0.22, "agreement": [0, 0.5, 1, 1], "shape_graphs": []}
     stored = migrated({"format": 2, "kind": "color", "method": color})
     assert stored["pipeline"] | {"detect": None} == COLOR.pipeline.changed(

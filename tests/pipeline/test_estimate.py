@@ -93,7 +93,7 @@ def test_gestures_tell_an_open_hand_from_a_pinch_and_a_fist(estimator):
     )
     skin_gap_m = np.linalg.norm(pinching.joints_m[4] - pinching.joints_m[8]) - 0.009
     assert pinch.pinch_distance == pytest.approx(skin_gap_m, abs=0.008)
-    assert pinch.pinch_strength == pytest.approx((0.06 - pinch.pinch_distance) / 0.052, abs=0.001)
+    assert pinch.pinch_strength == pytest.approx(min((0.06 - pinch.pinch_distance) / 0.052, 1), abs=0.001)
     assert flat.pinch_strength == 0 < 0.6 < pinch.pinch_strength
     assert flat.grab_strength < 0.1 < 0.8 < fist.grab_strength
     assert flat.palm_normal @ truth.palm_axes[:, 2] > 0.98

@@ -246,7 +246,7 @@ COLOR = Model(
     },
     in_bytes=True,
 )
-# The pipelines of the papers' recipes.
-PLAIN_PAPER = PAPER.pipeline.changed(pose={"first_size_m": 0.25, "faces_ray": False, "upright": False})
+# What the papers' recipes change in the pipeline.
+PUBLISHED_CUBES = {"first_size_m": 0.25, "faces_ray": False, "upright": False}
 PLAIN_COLOR = COLOR.pipeline.changed(pose={"crop_px": 256, "upright": False}, fit={"enabled": False})
 MODELS = {model.name: model for model in (DEPTH, PAPER, COLOR)}

@@ -20,7 +20,7 @@ from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.synthesis.backdrops import Backdrops
 from handvox_models.training.checkpoint import Checkpoint
-from handvox_models.training.models import MODELS, PLAIN_COLOR, PLAIN_PAPER, WITHOUT_A_MESH, Model
+from handvox_models.training.models import MODELS, PLAIN_COLOR, PUBLISHED_CUBES, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
 
 _SHARED = {"detector", "verifier"}  # they suit any model that reads depth, and any skeleton
@@ -61,6 +61,8 @@ def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineCo
     if start.pose.crop_px:
         pipeline = PLAIN_COLOR if plan.paper_recipe else pipeline
         return pipeline.changed(pose={"crop_px": plan.crop_px or pipeline.pose.crop_px})
+    if plan.paper_recipe:
+        pipeline = pipeline.changed(pose=PUBLISHED_CUBES)
     if data is None:
         return pipeline
     keeps = _same_mesh(start.layout, data.layout) or (
@@ -164,18 +166,16 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
         for name, old in started.items()
         if old.model == model.name or (name in _SHARED and name in model.stages)
     }
-    fresh = PLAIN_PAPER if plan.paper_recipe and model.name == "paper" else model.pipeline
-    before = next((old.pipeline_config for old in known if old.model == model.name), fresh)
+    before = next((old.pipeline_config for old in known if old.model == model.name), model.pipeline)
     pipeline = _pipeline_for(before, model, plan)
     if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
 
-    data = _fingerprint(plan.data)
+    chosen, ready, data = _chosen(model, pipeline, plan, resumed | started), dict(resumed), _fingerprint(plan.data)
     if any(checkpoint.data not in (None, data) for checkpoint in resumed.values()):
         raise BadOptionError(
             f"{folder} holds a run on other data; choose another --out or, to go on from it, export it and give --from"
         )
-    chosen, ready = _chosen(model, pipeline, plan, resumed | started), dict(resumed)
     for name, stage in model.stages.items():
         if name not in resumed and name in model.stages_of(pipeline) and (name in chosen or name in started):
             config = started[name].config if name in started else stage.config
