@@ -106,3 +106,24 @@ def test_a_silent_caller_holds_the_intake_for_one_turn_only():
         return message, silent.done()
 
     assert asyncio.run(main()) == ("frame", False)
+
+
+def test_a_long_line_that_moves_is_not_let_in_at_once(monkeypatch):
+    """On a clock that only the arrivals move, each takes three fifths of the longest wait."""
+
+    async def main():
+        intake, now, arriving, most = Intake(1000), [0.0], set(), []
+        monkeypatch.setattr(asyncio.get_running_loop(), "time", lambda: now[0])
+
+        async def read(number):
+            arriving.add(number)
+            now[0] += 3
+            for _ in range(10):
+                await asyncio.sleep(0)
+            most.append(len(arriving))
+            arriving.remove(number)
+
+        await asyncio.gather(*(intake.receive(partial(read, number)) for number in range(16)))
+        return most
+
+    assert asyncio.run(main()) == [1] * 16
