@@ -81,7 +81,7 @@ def background_from(rng: Generator, picture: Array) -> Array:
 def random_background(rng: Generator, real: Sequence[Array] = ()) -> Array:
     """(SIDE, SIDE, 3) sRGB bytes. Half are drawn from the `real` ones, if there are any."""
     if real and rng.random() < 0.5:
-        return real[rng.integers(len(real))]
+        return real[int(rng.integers(len(real)))]
     kind = rng.random()
     picture = _view(rng) if kind < 0.4 else _surface(rng, rng.random() ** 3 * 0.25)
     if kind < 0.1 or kind > 0.65:

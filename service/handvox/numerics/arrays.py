@@ -22,9 +22,8 @@ def kernel(function: _Function, **options: Any) -> _Function:
     """Compile with Numba on first use, cache the code on disk if it can, and release the GIL while it runs."""
     from numba import njit
 
-    compiled: Any = njit(
-        function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
-    )
+    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = njit(function, **options)
     with suppress(RuntimeError, AttributeError):  # there is no folder to write to, or compiling is turned off
         compiled.enable_caching()
     return cast("_Function", compiled)
