@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 from torch.utils.data import default_collate
 
 from handvox import HandEstimator
@@ -52,6 +53,22 @@ def test_each_network_overfits_a_batch(shipped, name):
         losses.append(stage.loss(network, batch)["loss"])
         optimizer.step(losses[-1], 100, 0)
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_muon_takes_the_same_steps_with_and_without_bfloat16_and_resumes_either_way(monkeypatch):
+    moves = []
+    for order in ([True] * 4, [False] * 4, [True, False, True, False]):
+        torch.manual_seed(0)
+        network, state = torch.nn.Sequential(torch.nn.Linear(16, 40), torch.nn.Linear(40, 24)), None
+        start = parameters_to_vector(network.parameters())
+        for native in order:
+            monkeypatch.setattr("handvox_models.training.optimizer.has_bfloat16", lambda _, native=native: native)
+            optimizer = Optimizer(network, 0.01)
+            optimizer.load_state_dict(state or optimizer.state_dict())
+            optimizer.step(network(torch.randn(64, 16)).square().mean(), 100, 0)
+            state = optimizer.state_dict()
+        moves.append(parameters_to_vector(network.parameters()) - start)
+    assert all((move - moves[0]).norm() < 0.05 * moves[0].norm() for move in moves[1:])
 
 
 def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, shipped, depth, camera, hand):

@@ -9,13 +9,15 @@ from torch.nn import functional
 ShapeInputs = Literal["both", "heatmaps", "voxels"]  # what the shape networks see: Table 2
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Where it has not, emulating it is slower than float32."""
-    on_gpu = device.type == "cuda"
-    native = (
-        torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
-    )
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
 def channels_last(network: nn.Module, device: torch.device) -> nn.Module:

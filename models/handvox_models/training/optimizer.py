@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from handvox.errors import BadOptionError
+from handvox_models.networks.layers import has_bfloat16
 
 OptimizerName = Literal["muon", "rmsprop", "adam", "two-phase adam"]
 _WARMUP_STEPS = 100
@@ -17,6 +18,25 @@ FIRST_PHASE = 0.5  # of a run in two phases; the second has a tenth of the rate
 def _as_matrix(weight: Tensor) -> Tensor:
     """A 2D view of a weight or its gradient. Convolutions are channels-last, so this is no copy."""
     return weight.movedim(1, -1).flatten(1)
+
+
+class _Float32Muon(torch.optim.Muon):
+    """Torch's own always orthogonalizes in bfloat16, which takes a CPU that emulates it two seconds a step."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
+        for matrix in (each for each in group["params"] if each.grad is not None):
+            mean = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            update = matrix.grad.lerp(mean.lerp_(matrix.grad, 1 - momentum), momentum)
+            is_tall = len(update) > update.shape[1]
+            wide = (update.T if is_tall else update) / update.norm().clamp(min=group["eps"])
+            for _ in range(group["ns_steps"]):
+                gram = wide @ wide.T
+                wide = a * wide + (b * gram + c * gram @ gram) @ wide
+            matrix.mul_(1 - rate * group["weight_decay"])
+            matrix.sub_(wide.T if is_tall else wide, alpha=rate * 0.2 * max(matrix.shape) ** 0.5)  # as large as AdamW's
 
 
 class Optimizer:
@@ -33,9 +53,8 @@ class Optimizer:
         others = [p for p in self._parameters if all(p is not hidden for hidden in self._hidden)]
         self._parts: dict[str, torch.optim.Optimizer] = {}
         if self._matrices:
-            self._parts["muon"] = torch.optim.Muon(
-                self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"
-            )
+            muon = torch.optim.Muon if has_bfloat16(self._matrices[0].device) else _Float32Muon
+            self._parts["muon"] = muon(self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
         if name == "muon":
             self._parts["adamw"] = torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True)
         else:
