@@ -11,9 +11,10 @@ ShapeInputs = Literal["both", "heatmaps", "voxels"]  # what the shape networks s
 
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    on_gpu = device.type == "cuda"
+    return bool(
+        torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
