@@ -17,7 +17,7 @@ from handvox.demo import demo_frame
 from handvox.errors import BadBundleError, BadOptionError, HandvoxError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
-from handvox.system.files import staged
+from handvox.system.files import is_taken, staged
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx
@@ -109,7 +109,7 @@ def _is_bundle(folder: Path) -> bool:
 
 def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: int, overwrite: bool = False) -> Bundle:
     """Nothing at `out` changes unless ONNX Runtime reproduces torch's answer, and every file is written."""
-    if out.exists() and (out.is_file() or (any(out.iterdir()) and not (overwrite or _is_bundle(out)))):
+    if is_taken(out, overwrite or _is_bundle(out)):
         raise BadOptionError(f"{out} exists and is not a bundle; choose another --out, or give --overwrite")
     with staged(out, last=MANIFEST) as stage:
         draft = write_graphs(checkpoints, stage)

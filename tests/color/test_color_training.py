@@ -74,6 +74,19 @@ def test_the_plain_form_learns_the_cloud_first_and_then_the_pose(template):
     assert figures[50]["aligned_mm"] < figures[48]["aligned_mm"]
 
 
+def test_a_wrong_depth_counts_for_less_in_model_labelled_pictures(tmp_path):
+    trees.freihand(tmp_path)
+    data, rises = open_dataset(tmp_path, "train"), []
+    network = COLOR.stages["pose"].build(read_bundle(Bundle.open("color"))["pose"])
+    for model_labelled in (False, True):
+        feed = Feed(COLOR.pipeline, data, 1, first_looks=False, model_labelled=model_labelled)
+        batch = default_collate([next(color_samples(np.random.default_rng(0), feed))])
+        wrong = batch | {"joints": batch["joints"] + torch.tensor([0, 0, 2])}
+        with torch.no_grad():
+            rises.append(color_loss(network, wrong)["loss"] - color_loss(network, batch)["loss"])
+    assert 0.2 < rises[1] / rises[0] < 0.35
+
+
 def test_the_8_bit_weights_load_back_and_export_to_the_same_bytes(tmp_path):
     shipped = Bundle.open("color")
     HandEstimator(shipped, "torch").verify()

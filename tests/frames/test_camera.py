@@ -202,6 +202,12 @@ def test_each_realsense_lens_has_the_sdks_rays(tmp_path, model, coefficients):
     np.testing.assert_allclose(rays, expected, atol=0.002)
 
 
+def test_an_equidistant_lens_without_coefficients_is_no_pinhole(tmp_path):
+    values = {"K": [300, 0, 320, 0, 300, 240, 0, 0, 1], "distortion_model": "equidistant", "D": [0, 0, 0, 0]}
+    rays = loaded(tmp_path, values, (640, 480)).rays
+    np.testing.assert_allclose(rays[240, 620], (np.tan(1), 0), atol=1e-3)  # 300 pixels out is one radian
+
+
 def test_thin_prism_and_tilt_follow_opencvs_formula():
     prism, (a, b) = np.array([0.01, -0.02, 0.015, 0.01]), (0.04, -0.06)
     rays = lens_of(Camera(500, 500, 320, 240, distortion=(*[0] * 8, *prism, a, b)), 640, 480).rays[::40, ::40]

@@ -1,6 +1,6 @@
 """One labelled frame through the pipeline, and its errors after each stage."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from handvox.numerics.geometry import best_similarity
 from handvox.options import Options, Registration
 from handvox.pipeline.batch import Batch, Job
 from handvox.pipeline.fit import fit_hands
-from handvox.pipeline.mesh import Surface, estimate_shapes, register_shapes
+from handvox.pipeline.mesh import estimate_shapes, register_shapes
 from handvox.pipeline.poses import Poses
 from handvox.pipeline.stages import find_hands
 from handvox.voxels.occupancy import hand_occupancy
@@ -110,13 +110,13 @@ class Examiner:
         layout, hands = batch.config.layout, fit_hands(batch, poses)
         with_mesh = truth and truth.vertices_m is not None and np.array_equal(layout.faces, self.labels.faces)
 
-        def surface(registration: Registration, occupancy: bool = False) -> Surface:
-            batch.jobs[0].options = Options(
-                mesh=self.estimator.has_mesh, registration=registration, occupancy=occupancy
-            )
-            return register_shapes(batch, poses, estimate_shapes(batch, poses, hands))[0]
-
-        answer = Answer(name, hands.reported_joints_m[0], surface(self.registration).points_m.get("vertices"))
+        job, asked = batch.jobs[0], Options(mesh=self.estimator.has_mesh, registration=self.registration)
+        job.options = replace(asked, registration="none", occupancy=True) if with_mesh else asked
+        shapes = estimate_shapes(batch, poses, hands)
+        unregistered = register_shapes(batch, poses, shapes)[0] if with_mesh else None
+        job.options = asked
+        (registered,) = register_shapes(batch, poses, shapes)
+        answer = Answer(name, hands.reported_joints_m[0], registered.points_m.get("vertices"))
         if truth is None:
             return Outcome(answer, figures)
         ours, theirs = shared_joints(layout, self.labels)
@@ -133,8 +133,7 @@ class Examiner:
             "root_aligned_joints_mm": mean_mm(joints_m - joints_m[0], truth_m - truth_m[0]),
             "aligned_joints_mm": aligned_mm(joints_m, truth_m),
         }
-        if with_mesh and answer.vertices_m is not None and truth.vertices_m is not None:
-            unregistered = surface("none", occupancy=True)
+        if unregistered and answer.vertices_m is not None and truth.vertices_m is not None:
             figures |= {
                 "surface_vertices_mm": mean_mm(unregistered.points_m["vertices"], truth.vertices_m),
                 "registered_vertices_mm": mean_mm(answer.vertices_m, truth.vertices_m),

@@ -18,7 +18,7 @@ from handvox.errors import BadDataError, BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.sources import read_frames
 from handvox.frames.view import View
-from handvox.system.files import staged
+from handvox.system.files import is_taken, staged
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import reading
 from handvox_models.datasets.folder import LABELS
@@ -105,7 +105,7 @@ def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int, ove
         _instants(root),
         (out / _MARKER).is_file() and (out / _MARKER).read_text() == _marker(root, out),
     )
-    if out.exists() and (out.is_file() or (any(out.iterdir()) and not (overwrite or is_rerun))):
+    if is_taken(out, overwrite or is_rerun):
         raise BadOptionError(f"{out} holds other files or corrected labels; choose another --out, or give --overwrite")
     with staged(out, last=_MARKER) as stage:
         _write(Reader(estimator, HandEstimator("color", estimator.backend.name)), instants, stage, count)

@@ -28,7 +28,9 @@ class _Float32Muon(torch.optim.Muon):
         (group,) = self.param_groups
         (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
         for matrix in (each for each in group["params"] if each.grad is not None):
-            mean = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            if not self.state[matrix]:
+                self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+            mean = self.state[matrix]["momentum_buffer"]
             update = matrix.grad.lerp(mean.lerp_(matrix.grad, 1 - momentum), momentum)
             is_tall = len(update) > update.shape[1]
             wide = (update.T if is_tall else update) / update.norm().clamp(min=group["eps"])

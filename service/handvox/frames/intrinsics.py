@@ -18,6 +18,15 @@ NO_INTRINSICS = (
 )
 
 
+def raw_size(intrinsics: Intrinsics | None) -> tuple[int | None, int | None]:
+    """The width and height that a camera states. Only raw pixels need them before they are decoded."""
+    try:
+        camera = intrinsics(None) if intrinsics else None
+    except BadCameraError:
+        camera = None
+    return (camera.width, camera.height) if camera else (None, None)
+
+
 def of_file(path: Path) -> Intrinsics:
     """The file is read now, and once."""
     return lru_cache(maxsize=4)(Camera.reader(path))

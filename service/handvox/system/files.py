@@ -7,6 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def is_taken(folder: Path, replaceable: bool) -> bool:
+    """Whether it is a file, or holds files that are not `replaceable`."""
+    return folder.is_file() or (folder.exists() and not replaceable and any(folder.iterdir()))
+
+
 @contextmanager
 def staged(folder: Path, last: str | None = None) -> Iterator[Path]:
     """An empty folder to write into. Only if all goes well do its files replace those of their names in `folder`.

@@ -1,14 +1,13 @@
 """A frame as a transport receives it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from handvox.errors import BadCameraError, BadFrameError
+from handvox.errors import BadFrameError
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
 from handvox.frames.frame import Frame, as_depth
-from handvox.frames.intrinsics import Intrinsics
+from handvox.frames.intrinsics import Intrinsics, raw_size
 from handvox.frames.picture import decode_picture
 
 
@@ -34,8 +33,6 @@ class EncodedFrame:
 
     def decode_for(self, intrinsics: Intrinsics) -> Frame:
         """Depth, with the camera that fits its size."""
-        size = self.width, self.height
-        with suppress(BadCameraError):  # only raw pixels need a size before they are decoded
-            size = size if self.width else ((stated := intrinsics(None)).width, stated.height)
+        size = (self.width, self.height) if self.width else raw_size(intrinsics)
         depth = as_depth(decode_depth(self.data, *size, self.dtype))
         return Frame(depth, self.timestamp, self.camera_to_world, intrinsics((depth.shape[1], len(depth))))

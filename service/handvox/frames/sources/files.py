@@ -130,10 +130,7 @@ def _load(path: Path, index: int | None, intrinsics: Intrinsics | None, timestam
             depth = _stacked(path, index)
         else:
             check_bytes(path.stat().st_size)
-            stated = own
-            with suppress(BadCameraError):  # only raw pixels need a size before they are decoded
-                stated = own or (intrinsics(None) if intrinsics else None)
-            size = (stated.width, stated.height) if stated else (None, None)
+            size = (own.width, own.height) if own else cameras.raw_size(intrinsics)
             depth = _read_exr(path) if suffix == ".exr" else decode_depth(path.read_bytes(), *size, dtype)
     depth = as_depth(depth)
     camera = intrinsics((depth.shape[1], len(depth))) if intrinsics else own
