@@ -1,7 +1,7 @@
 # docker build --target cpu -t handvox .        No torch.
 # docker build --target gpu -t handvox:gpu .    TensorRT and onnxruntime-gpu; run it with --gpus all.
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-bookworm AS base
 # Numba keys its cache by processor, so the kernels are compiled for one that any recent x86 machine can stand in for.
 # On Arm, build with --build-arg KERNEL_CPU=generic.
 ARG KERNEL_CPU=x86-64-v3

@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -22,18 +21,21 @@ bench: .venv/.dev
 	$(BIN)/handvox bench
 
 # Uses the environment that PYTHON is in, and installs nothing, so it needs no network.
+gpu-check: PYTHON ?= python3
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU')"
 	$(PYTHON) -m pytest -rP tests/gpu
 	$(PYTHON) benchmarks/gpu.py
 
 # With the oldest protobuf and grpcio that handvox supports, since stubs refuse to run on older ones than made them.
+stubs: PYTHON ?= python3.12
 stubs:
 	$(PYTHON) -m venv build/protoc
 	build/protoc/bin/pip install --quiet grpcio-tools==1.71.2 mypy-protobuf==3.6.0
 	PATH="$(CURDIR)/build/protoc/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
 		--python_out=service --grpc_python_out=service --mypy_out=service proto/handvox/v1/hand_service.proto
 
+$(BIN)/python: PYTHON ?= python$(shell cat .python-version)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

@@ -53,7 +53,7 @@ def regions_of(cubes: list[Cube]) -> Regions:
 def from_picture_space(view: View, joints: Floats, per_metre: float) -> Floats:
     """Joints (J, 3) as column, row and depth in pixels, to metres before a picture's nominal camera."""
     pinhole = view.pinhole
-    return (joints - (pinhole.cx, pinhole.cy, joints[:, 2].mean() - pinhole.fx)) / per_metre
+    return (joints - (pinhole.cx, pinhole.cy, float(joints[:, 2].mean()) - pinhole.fx)) / per_metre
 
 
 def to_picture_space(view: View, points_m: Floats, poses: Poses) -> Floats:

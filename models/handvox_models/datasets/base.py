@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from handvox.hand.model import PosedHand
 from handvox.numerics.arrays import Array, Floats
 from handvox.pipeline.config import PipelineConfig
 
-_Frame = TypeVar("_Frame")  # an Example of depth, or a Photo
 _SMALLEST_HAND_M, _LARGEST_HAND_M, _FARTHEST_M = 0.03, 0.5, 10
 
 
@@ -61,12 +60,12 @@ class Answer:
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset(Generic[_Frame]):
+class Dataset[Item]:  # of an Example of depth, or a Photo
     title: str
     split: str
     layout: Layout  # without faces if the set has no meshes
     count: int
-    read: Callable[[int], _Frame]
+    read: Callable[[int], Item]
     own_convention: bool = False  # its joints sit where handvox's hand model has them
     labelled: bool = True
     pictures: bool = False
@@ -82,7 +81,7 @@ class Dataset(Generic[_Frame]):
         if pipeline.modality != modality:
             raise BadOptionError(f"the data set holds {holds}; {cure.format(modality)}")
 
-    def spaced(self, most: int | None = None) -> Iterator[_Frame]:
+    def spaced(self, most: int | None = None) -> Iterator[Item]:
         """All frames, or this many at even steps."""
         wanted = min(most or self.count, self.count)
         return (self.read(step * self.count // wanted) for step in range(wanted))

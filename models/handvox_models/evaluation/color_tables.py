@@ -37,7 +37,7 @@ def _errors(backend: Backend, photo: Photo) -> tuple[float, ...]:
     poses = read_hand(batch_of(_PIPELINE, backend, Job(view)), expected_m, hand.is_right)
     ((points, _),) = folded_clouds(backend, poses.features.tolist(), [CLOUD_POINTS])
     joints_m, cloud_m = (
-        hand.from_picture(to_picture_space(view, points_m, poses) + (0, 0, hand.joints[:, 2].mean()))
+        hand.from_picture(to_picture_space(view, points_m, poses) + (0, 0, float(hand.joints[:, 2].mean())))
         for points_m in (poses.joints_m[0], poses.regions.cubes()[0].to_camera(points))
     )
     truth_m, clouds = hand.truth.joints_m, cloud_distances(cloud_m, hand.cloud(CLOUD_POINTS)[0])

@@ -48,7 +48,7 @@ def voxel_figures(logits: Floats, inside: Floats) -> dict[str, float]:
     guessed, truly = logits > 0, inside > 0
     return {
         "voxel_entropy": float(entropy),
-        "occupancy_iou_%": 100 * (truly & guessed).sum() / max((truly | guessed).sum(), 1),
+        "occupancy_iou_%": 100 * int((truly & guessed).sum()) / max(int((truly | guessed).sum()), 1),
     }
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +38,6 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.losses import Batch, Figures, mesh_loss
 from handvox_models.training.models import DEPTH
 
-_T = TypeVar("_T")
 _KINDS: dict[VoxelKind, str] = {
     "occupancy": "Occupancy",
     "accurate": "Accurate TSDF",
@@ -86,7 +85,7 @@ class _Study:
         start = partial(DEPTH.untrained, name, pipeline, stage.config | config)
         return short_run(DEPTH, stage, start, self._shipped, self._samples, path)
 
-    def _timed(self, name: str, work: Callable[[], _T]) -> _T:
+    def _timed[T](self, name: str, work: Callable[[], T]) -> T:
         started, result = perf_counter(), work()
         self._seconds[name].append(perf_counter() - started)
         return result

@@ -39,7 +39,9 @@ def _best_supported(readings: Sequence[ViewEstimate]) -> ViewEstimate:
     def support(own: ViewEstimate) -> float:
         alike = [other for other in readings if other.is_right == own.is_right]
         return sum(
-            o.weights.mean() for o in alike if np.linalg.norm(o.joints_m - own.joints_m, axis=1).mean() < _SAME_HAND_M
+            float(o.weights.mean())
+            for o in alike
+            if np.linalg.norm(o.joints_m - own.joints_m, axis=1).mean() < _SAME_HAND_M
         )
 
     return max(readings, key=lambda own: (support(own), own.weights.mean()))

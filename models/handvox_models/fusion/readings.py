@@ -77,8 +77,8 @@ class Reader:
             return own
 
         # A picture shows no distance, so that is the depth's.
-        ranges_m = joints[:, 2] / per_metre + np.linalg.norm(view.from_space(own.joints_m), axis=1).mean()
-        joints_m = unit(view.pinhole.unproject(columns, rows, np.ones_like(rows))) * ranges_m[:, None]
+        seen_ranges_m = joints[:, 2] / per_metre + np.linalg.norm(view.from_space(own.joints_m), axis=1).mean()
+        joints_m = unit(view.pinhole.unproject(columns, rows, np.ones_like(rows))) * seen_ranges_m[:, None]
         errors_m = poses.errors_m[0] * picture.pinhole.fx / poses.centre_m[0, 2] / per_metre
         weights = score_of(poses.hand_logit[0]) / np.square(errors_m)
         shares = (weights / (weights + own.weights))[:, None]

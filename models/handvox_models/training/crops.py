@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import TypeVar
 
 from numpy.random import Generator
 
@@ -15,7 +14,6 @@ from handvox_models.synthesis.capture import LEAST_SEEN_M2, Capture, capture
 from handvox_models.synthesis.scenes import Scene
 from handvox_models.synthesis.sensors import Sensor
 
-_Item = TypeVar("_Item")
 Hands = Iterator[tuple[DepthImage, Truth]]
 Scenes = Callable[..., Scene]  # takes a random generator and, by name, whether the scene has `hands`
 
@@ -24,9 +22,9 @@ _MOST_PIXELS_PER_M = 460  # finer than any voxel
 _MOST_TRIES = 1000
 
 
-def reused(rng: Generator, make: Callable[[], _Item], uses: int, pool_size: int = 4000) -> Iterator[_Item]:
+def reused[Item](rng: Generator, make: Callable[[], Item], uses: int, pool_size: int = 4000) -> Iterator[Item]:
     """Draw each item about `uses` times, far apart: a render costs more than a new view of it."""
-    pool: list[_Item] = []
+    pool: list[Item] = []
     while len(pool) < pool_size // 8:
         pool.append(make())
         yield pool[-1]
@@ -64,7 +62,7 @@ def small_frame(rng: Generator, scene: Scene, *, sensor: Sensor | None = None, e
     return capture(rng, scene, zoom=zoom, sensor=sensor, edited=edited)
 
 
-def shuffled(rng: Generator, data: Dataset[_Item]) -> Iterator[_Item]:
+def shuffled[Item](rng: Generator, data: Dataset[Item]) -> Iterator[Item]:
     return (data.read(int(index)) for _ in count() for index in rng.permutation(data.count))
 
 

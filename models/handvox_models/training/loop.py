@@ -1,5 +1,6 @@
 """The training loop: bounded by time, resumable, and the same on a CPU, a GPU and several of either."""
 
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -92,7 +93,11 @@ def train_stage(
     stream = _Stream(stage.samples, [seed, zlib.crc32(path.stem.encode()) + resources.rank, seen])
     on_gpu = device.type == "cuda"
     batch_size = stage.batch_size * (stage.gpu_batch_factor if on_gpu else 1)
-    loader = DataLoader(stream, batch_size, num_workers=resources.workers, pin_memory=on_gpu)
+    # Forked, since a data set's reader cannot be pickled, and so that workers share the backdrops.
+    context = "fork" if resources.workers and sys.platform == "linux" else None
+    loader = DataLoader(
+        stream, batch_size, num_workers=resources.workers, pin_memory=on_gpu, multiprocessing_context=context
+    )
 
     def save() -> None:
         state.weights, state.optimizer, state.device = network.state_dict(), optimizer.state_dict(), device.type

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import complain, tell
@@ -24,13 +24,10 @@ from handvox.system.cores import default_workers
 from handvox.tracker import HandTracker
 from handvox.wire.json import to_json
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
-
-def _mapped(pool: Executor, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+def _mapped[In, Out](pool: Executor, function: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
     """Like `pool.map`, but it reads only a little ahead, so memory does not grow with a recording's length."""
-    pending: deque[Future[_Out]] = deque()
+    pending: deque[Future[Out]] = deque()
     for item in items:
         pending.append(pool.submit(function, item))
         if len(pending) > default_workers():
@@ -53,7 +50,7 @@ def _until_broken(source: Iterator[Entry], path: Path) -> Iterator[Entry]:
 
 
 @dataclass
-class _Item:
+class Item:
     entry: Entry
     stem: str
     frame: Frame | None = None
@@ -98,7 +95,7 @@ class Batch:
         stems, frames, with_hands, refusals = Stems(), 0, 0, []
         with lines_to(out, overwrite) as lines, ThreadPoolExecutor(default_workers()) as pool:
             for source in sources if self._track else [chain(*sources)]:
-                items = (_Item(entry, stems(entry.name)) for entry in source)
+                items = (Item(entry, stems(entry.name)) for entry in source)
                 for result in self._tracked(pool, items) if self._track else _mapped(pool, self._alone, items):
                     lines.write(to_json(result) + b"\n")
                     lines.flush()
@@ -117,25 +114,25 @@ class Batch:
         )
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
-    def _alone(self, item: _Item) -> Result:
+    def _alone(self, item: Item) -> Result:
         return self._finish(self._find(self._load(item), None))
 
-    def _tracked(self, pool: Executor, items: Iterable[_Item]) -> Iterator[Result]:
+    def _tracked(self, pool: Executor, items: Iterable[Item]) -> Iterator[Result]:
         tracker = HandTracker(self._estimator, smooth=self._smooth)
         loaded = _mapped(pool, self._load, (replace(item, number=number) for number, item in enumerate(items)))
         return _mapped(pool, self._finish, (self._find(item, tracker) for item in loaded))
 
-    def _refused(self, item: _Item, error: HandvoxError) -> _Item:
+    def _refused(self, item: Item, error: HandvoxError) -> Item:
         result = Result.refused(error, self._estimator.bundle.name, source=item.entry.name, frame=item.number)
         return replace(item, frame=None, result=result)
 
-    def _load(self, item: _Item) -> _Item:
+    def _load(self, item: Item) -> Item:
         try:
             return replace(item, frame=item.entry.load())
         except HandvoxError as error:
             return self._refused(item, error)
 
-    def _find(self, item: _Item, tracker: HandTracker | None) -> _Item:
+    def _find(self, item: Item, tracker: HandTracker | None) -> Item:
         if item.frame is None:
             return item
         asked = item.frame, None, self._options
@@ -145,7 +142,7 @@ class Batch:
         except HandvoxError as error:
             return self._refused(item, error)
 
-    def _finish(self, item: _Item) -> Result:
+    def _finish(self, item: Item) -> Result:
         result, layout = item.result, self._estimator.config.layout
         assert result
         if self._overlays and item.frame:

@@ -2,22 +2,19 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
-
-_Item = TypeVar("_Item")
 
 
-class Newest(Generic[_Item]):
+class Newest[Item]:
     """A slot between the thread that receives frames and the one that works on them."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
-        self.waiting: _Item | None = None
+        self.waiting: Item | None = None
         self.ended = self.closed = False
         self.failure: Exception | None = None  # what ended the source
         self._skipped = 0
 
-    def put(self, item: _Item) -> _Item | None:
+    def put(self, item: Item) -> Item | None:
         """Returns the item that this one replaces."""
         with self.changed:
             replaced, self.waiting = self.waiting, item
@@ -25,7 +22,7 @@ class Newest(Generic[_Item]):
             self.changed.notify_all()
             return replaced
 
-    def take(self) -> tuple[_Item, int]:
+    def take(self) -> tuple[Item, int]:
         """The waiting item, and how many were replaced since the last was taken."""
         with self.changed:
             assert self.waiting is not None
@@ -33,7 +30,7 @@ class Newest(Generic[_Item]):
             self.changed.notify_all()
             return taken
 
-    def fill_from(self, source: Iterable[_Item], *, live: bool = True) -> None:
+    def fill_from(self, source: Iterable[Item], *, live: bool = True) -> None:
         """Read a source on a thread of its own. One that is not `live` waits until each item is taken."""
 
         def read() -> None:
@@ -53,7 +50,7 @@ class Newest(Generic[_Item]):
 
         threading.Thread(target=read, daemon=True).start()
 
-    def __iter__(self) -> Iterator[tuple[_Item, int]]:
+    def __iter__(self) -> Iterator[tuple[Item, int]]:
         """What `take` gives, until the source ends. Raises what the source raised."""
         while True:
             with self.changed:

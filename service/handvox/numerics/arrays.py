@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,13 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Array = NDArray[Any]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # All of fast math, less the promise that no value is NaN or infinite: frames hold both.
 # Reassociation still folds np.isfinite to true, so kernels use comparisons or np.isnan.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-def kernel(function: _Function, **options: Any) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile with Numba on first use, cache the code on disk if it can, and release the GIL while it runs."""
     from numba import njit
 
@@ -26,10 +25,10 @@ def kernel(function: _Function, **options: Any) -> _Function:
     compiled: Any = njit(function, **options)
     with suppress(RuntimeError, AttributeError):  # there is no folder to write to, or compiling is turned off
         compiled.enable_caching()
-    return cast("_Function", compiled)
+    return cast("Function", compiled)
 
 
-def inner_kernel(function: _Function) -> _Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that only other kernels may call, and that makes no array.
 
     It counts no references, which is slow in a tight loop, and has no entry from Python, which is slow to compile.

@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
-_Message = TypeVar("_Message")
 _LONGEST_WAIT_S = 5  # while nothing arrives, so that callers who send nothing cannot shut the others out
 
 
@@ -15,7 +13,7 @@ class Intake:
         self._longest_turn_s, self._turn = longest_turn_s, asyncio.Lock()
         self._waits: set[asyncio.Timeout] = set()
 
-    async def receive(self, read: Callable[[], Awaitable[_Message]]) -> _Message:
+    async def receive[Message](self, read: Callable[[], Awaitable[Message]]) -> Message:
         has_turn = await self._take_turn()
         message = asyncio.ensure_future(read())
         try:

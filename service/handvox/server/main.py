@@ -34,7 +34,7 @@ def _run(work: Coroutine[None, None, None]) -> None:
     try:
         from uvloop import run
     except ImportError:  # it has no Windows build
-        from asyncio import run  # type: ignore[assignment]
+        from asyncio import run
     run(work)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire.request import EncodedFrame
 from handvox.wire.schema import nested_type
 
-_T = TypeVar("_T")
 _TYPE_NAMES = {2: "uint16", 4: "float32"}
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["HandService"].full_name
 ERROR_CODE_KEY = "handvox-error"  # trailing metadata that names the row of the table of errors
@@ -60,7 +59,7 @@ def _given(message: Any) -> dict[str, Any]:
     return {field.name: value[:] if hasattr(value, "extend") else value for field, value in message.ListFields()}
 
 
-def read(kind: type[_T], message: Any) -> _T:
+def read[T](kind: type[T], message: Any) -> T:
     """A result or a topology, as the dataclass that the library returns."""
     values = _given(message)
     for name, always, shape, dtype, inner in _plan(kind):  # type: ignore[arg-type]

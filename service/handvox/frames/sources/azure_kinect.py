@@ -19,8 +19,10 @@ def mkv_frames(path: Path) -> Iterator[Frame]:
         with path.open("rb") as file, av.open(file, "r", format="matroska") as recording:
             track = next(stream for stream in recording.streams.video if stream.metadata.get("title") == "DEPTH")
             attached = next(stream for stream in recording.streams.attachments if stream.name == "calibration.json")
-            check_size(track.width, track.height)
-            camera = Camera(**Calibration(json.loads(attached.data.rstrip(b"\0"))).fields((track.width, track.height)))
+            check_size(track.cctx.width, track.cctx.height)
+            camera = Camera(
+                **Calibration(json.loads(attached.data.rstrip(b"\0"))).fields((track.cctx.width, track.cctx.height))
+            )
             for index, picture in enumerate(recording.decode(track)):
                 yield Frame(picture.to_ndarray(), picture.time, camera=camera, source=f"{path.name}#{index}")
     except HandvoxError:

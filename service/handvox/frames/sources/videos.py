@@ -21,7 +21,7 @@ def video_frames(path: Path) -> Iterator[Frame]:
             if not video.streams.video:
                 raise BadFrameError(f"{path} has no video track")
             track = video.streams.video[0]
-            check_size(track.width, track.height)
+            check_size(track.cctx.width, track.cctx.height)
             for index, picture in enumerate(video.decode(track)):
                 pixels = np.rot90(picture.to_ndarray(format="rgb24"), round(picture.rotation / 90))
                 yield Frame(None, picture.time, source=f"{path.name}#{index}", color=np.ascontiguousarray(pixels))
