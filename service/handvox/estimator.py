@@ -21,6 +21,7 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.stages import estimate_hands
 from handvox.pipeline.track_state import Tracks
 from handvox.result import Result
+from handvox.system.interrupts import interruptible
 
 _TOLERANCES_M = {"fp32": 0.0001, "tf32": 0.0005, "fp16": 0.0005, "int8": 0.0015}  # of the mean distance to a reference
 
@@ -73,6 +74,7 @@ class HandEstimator:
             raise outcome
         return outcome
 
+    @interruptible()
     def answer_all(self, requests: Sequence[Request], backend: Backend | None = None) -> list[Result | HandvoxError]:
         """As one batch. A refused request harms no other. A stream may have only one frame among them."""
         outcomes: dict[int, Result | HandvoxError] = {}

@@ -71,3 +71,17 @@ def test_a_key_with_a_newline_is_named():
     for make in (Client, Settings):
         with pytest.raises(BadOptionError, match="newline"):
             make(api_key="secret\n")
+
+
+def test_ctrl_c_is_a_keyboard_interrupt_even_inside_a_kernels_call(estimator, depth, camera):
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "_numba_unpickle":  # which a kernel calls to return an array
+            raise KeyboardInterrupt
+
+    estimator.estimate(depth, camera)
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            estimator.estimate(depth, camera)
+    finally:
+        sys.setprofile(None)

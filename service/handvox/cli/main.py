@@ -8,6 +8,7 @@ import typer
 
 from handvox.cli.console import complain
 from handvox.errors import HandvoxError
+from handvox.system.interrupts import interruptible
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
     )
     own: list[Callable[..., None]] = [demo, estimate, stream, serve, topology, bench]
     for command in own + plugins.commands():
-        app.command()(command)
+        app.command()(interruptible()(command))
     try:
         app(prog_name="handvox")
     except HandvoxError as error:
