@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from handvox.client.blocking import Client
     from handvox.errors import HandvoxError
     from handvox.estimator import HandEstimator
-    from handvox.frames.camera import Camera
+    from handvox.frames.camera import Camera, ColorCamera
     from handvox.frames.frame import Frame, Picture
     from handvox.frames.sources import read_frames
     from handvox.hand.topology import topology
@@ -19,6 +19,7 @@ __all__ = [
     "AsyncClient",
     "Camera",
     "Client",
+    "ColorCamera",
     "Frame",
     "Hand",
     "HandEstimator",
@@ -35,6 +36,7 @@ _HOMES = {
     "AsyncClient": "client.asynchronous",
     "Camera": "frames.camera",
     "Client": "client.blocking",
+    "ColorCamera": "frames.camera",
     "Frame": "frames.frame",
     "Hand": "result",
     "HandEstimator": "estimator",

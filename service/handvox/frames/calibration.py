@@ -131,6 +131,9 @@ class Calibration:
     """The cameras in one file."""
 
     def __init__(self, tree: Any) -> None:
+        self._color: Fields = {}
+        if isinstance(tree, Mapping) and isinstance(tree.get("color"), Mapping) and "depth_to_color" in tree["color"]:
+            self._color, tree = {"color": tree["color"]}, {key: tree[key] for key in tree if key != "color"}
         if not (cameras := _cameras(tree)):
             raise BadCameraError(f"the file holds no focal length and no intrinsic matrix; {FORMS}")
         best = min(camera.rank for camera in cameras)
@@ -138,6 +141,9 @@ class Calibration:
 
     def fields(self, size: Size | None) -> Fields:
         """`Camera`'s arguments for frames of this width and height."""
+        return self._depth_fields(size) | self._color
+
+    def _depth_fields(self, size: Size | None) -> Fields:
         if len(self._cameras) == 1:
             return self._cameras[0].fields(size)
         fitting: dict[str, tuple[str, Fields]] = {}

@@ -1,9 +1,11 @@
-"""A depth camera, as its calibration describes it."""
+"""A depth camera and the colour camera beside it, as their calibration describes them."""
 
 import hashlib
+import json
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,63 @@ from handvox.options import described, parse_numbers
 _NARROWEST_DEGREES, _WIDEST_DEGREES = 2, 165
 _MOST_OFF_CENTRE = 0.11  # of the frame; those of 640x480 are 0.12 off on 848x480
 _NUMBERS = ("fx", "fy", "cx", "cy", "depth_unit", "max_depth", "width", "height")
+_COLOR_NEEDS = ("fx", "fy", "cx", "cy", "width", "height", "depth_to_color")
+_MOST_APART_M = 5  # a sensor's two cameras are 10 mm apart or more, so millimetres are past this
+
+
+def same_shape(one: Size, other: Size) -> bool:
+    """Whether one size is the other scaled, to within a pixel of the smaller."""
+    return abs(one[0] * other[1] - one[1] * other[0]) <= max(*one, *other)
+
+
+@dataclass(frozen=True, eq=False)
+class ColorCamera:
+    """The camera of a frame's colour, where that is not aligned to the depth."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+    depth_to_color: Floats  # rigid (4, 4), in metres: from the depth camera's space to this one's
+    distortion: tuple[float, ...] | None = None  # OpenCV's coefficients
+
+    def __post_init__(self) -> None:
+        if missing := [name for name in _COLOR_NEEDS if getattr(self, name) is None]:
+            raise BadCameraError(f"the colour camera has no {', '.join(missing)}; give {', '.join(_COLOR_NEEDS)}")
+        try:
+            for name in _COLOR_NEEDS[:-1]:
+                object.__setattr__(self, name, _number(name, getattr(self, name)))
+            object.__setattr__(self, "depth_to_color", rigid_pose(self.depth_to_color, "depth_to_color"))
+            if self.distortion is not None:
+                object.__setattr__(self, "distortion", _distortion(self.distortion))
+            Camera(self.fx, self.fy, self.cx, self.cy, cropped=True).check_fits(self.width, self.height)
+        except BadCameraError as error:
+            raise BadCameraError(f"the colour camera: {error}") from None
+        if (apart_m := np.linalg.norm(self.depth_to_color[:3, 3])) > _MOST_APART_M:
+            raise BadCameraError(
+                f"depth_to_color puts the two cameras {apart_m:.0f} m apart; give its translation in metres"
+            )
+
+    def project(self, points_m: Floats) -> Floats:
+        """Points (..., 3) in the depth camera's space to this camera's pixels (..., 2): column, row."""
+        from handvox.frames.color_lens import project  # here, so that a client never imports Numba
+
+        return project(self, points_m)
+
+    def for_picture(self, width: int, height: int) -> "ColorCamera":
+        """This camera for a picture that is scaled from its size. A picture of another shape is refused."""
+        if (width, height) == (self.width, self.height):
+            return self
+        if not same_shape((width, height), (self.width, self.height)):
+            raise BadCameraError(
+                f"the colour camera is for {self.width}x{self.height} pictures, but this one is {width}x{height}; "
+                "give the calibration of this resolution"
+            )
+        across, down = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return replace(self, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy, width=width, height=height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +101,7 @@ class Camera:
     max_depth: float | None = described(None, "Values past this many metres mean no reading.")
     mirrored: bool = described(False, "The picture is mirrored left to right, as Kinect v2's is.")
     camera_to_world: Floats | None = described(None, "The camera's pose: a rigid 4 x 4 matrix, row by row.")
+    color: ColorCamera | None = described(None, "The colour's camera. Default: the colour is aligned to the depth.")
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {name: _number(name, getattr(self, name)) for name in _NUMBERS}
@@ -60,6 +120,8 @@ class Camera:
             clean["distortion"] = _distortion(self.distortion)
         if self.camera_to_world is not None:
             clean["camera_to_world"] = rigid_pose(self.camera_to_world)
+        if not isinstance(self.color, ColorCamera | None):
+            clean["color"] = _color_camera(self.color)
         for name, value in clean.items():
             object.__setattr__(self, name, value)
 
@@ -163,9 +225,22 @@ def _rays(value: Any) -> Floats:
     return np.array(rays, np.float32, order="C")
 
 
-def rigid_pose(value: Any) -> Floats:
+def _color_camera(value: Any) -> ColorCamera:
+    """From its fields by name, or from those as JSON."""
+    known = [field.name for field in fields(ColorCamera)]
+    with suppress(ValueError, RecursionError):
+        value = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(value, Mapping):
+        raise BadCameraError(f"the camera's color must be an object with {', '.join(known)}, not {value!r:.40}")
+    if unknown := [name for name in value if name not in known]:
+        raise BadCameraError(f"the colour camera has no field {unknown[0]!r:.40}; its fields are {', '.join(known)}")
+    values: dict[str, Any] = dict.fromkeys(known) | dict(value)
+    return ColorCamera(**values)
+
+
+def rigid_pose(value: Any, name: str = "camera_to_world") -> Floats:
     """A (4, 4) pose from 16 or 12 numbers, row by row."""
-    numbers = _numbers("camera_to_world", value)
+    numbers = _numbers(name, value)
     if len(numbers) in (12, 16) and max(map(abs, numbers)) < 1e7:
         pose = np.array((*numbers, 0, 0, 0, 1)[:16]).reshape(4, 4)
         rotation = pose[:3, :3]
@@ -173,6 +248,6 @@ def rigid_pose(value: Any) -> Floats:
         if upright and abs(pose[3] - (0, 0, 0, 1)).max() < 1e-4:
             return pose
     raise BadCameraError(
-        "camera_to_world must be a 4 x 4 rotation and translation, row by row, that ends in 0,0,0,1 and neither "
+        f"{name} must be a 4 x 4 rotation and translation, row by row, that ends in 0,0,0,1 and neither "
         "scales nor mirrors; transpose a matrix that is stored column by column"
     )

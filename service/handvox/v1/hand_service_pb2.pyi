@@ -236,6 +236,7 @@ class Camera(google.protobuf.message.Message):
     MAX_DEPTH_FIELD_NUMBER: builtins.int
     MIRRORED_FIELD_NUMBER: builtins.int
     CAMERA_TO_WORLD_FIELD_NUMBER: builtins.int
+    COLOR_FIELD_NUMBER: builtins.int
     fx: builtins.float
     """Intrinsics in pixels. Needed unless `rays` is given."""
     fy: builtins.float
@@ -264,6 +265,10 @@ class Camera(google.protobuf.message.Message):
     def camera_to_world(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """A rigid 4 x 4 matrix. Results are then in world space."""
 
+    @property
+    def color(self) -> global___ColorCamera:
+        """The camera of the frames' colour. Without it, the colour is aligned to the depth."""
+
     def __init__(
         self,
         *,
@@ -281,9 +286,10 @@ class Camera(google.protobuf.message.Message):
         max_depth: builtins.float | None = ...,
         mirrored: builtins.bool = ...,
         camera_to_world: collections.abc.Iterable[builtins.float] | None = ...,
+        color: global___ColorCamera | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_depth_unit", b"_depth_unit", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_max_depth", b"_max_depth", "_width", b"_width", "cx", b"cx", "cy", b"cy", "depth_unit", b"depth_unit", "fx", b"fx", "fy", b"fy", "height", b"height", "max_depth", b"max_depth", "width", b"width"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_depth_unit", b"_depth_unit", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_max_depth", b"_max_depth", "_width", b"_width", "camera_to_world", b"camera_to_world", "cropped", b"cropped", "cx", b"cx", "cy", b"cy", "depth_unit", b"depth_unit", "distortion", b"distortion", "fx", b"fx", "fy", b"fy", "height", b"height", "is_range", b"is_range", "max_depth", b"max_depth", "mirrored", b"mirrored", "rays", b"rays", "width", b"width"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_depth_unit", b"_depth_unit", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_max_depth", b"_max_depth", "_width", b"_width", "color", b"color", "cx", b"cx", "cy", b"cy", "depth_unit", b"depth_unit", "fx", b"fx", "fy", b"fy", "height", b"height", "max_depth", b"max_depth", "width", b"width"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_depth_unit", b"_depth_unit", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_max_depth", b"_max_depth", "_width", b"_width", "camera_to_world", b"camera_to_world", "color", b"color", "cropped", b"cropped", "cx", b"cx", "cy", b"cy", "depth_unit", b"depth_unit", "distortion", b"distortion", "fx", b"fx", "fy", b"fy", "height", b"height", "is_range", b"is_range", "max_depth", b"max_depth", "mirrored", b"mirrored", "rays", b"rays", "width", b"width"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cx", b"_cx"]) -> typing.Literal["cx"] | None: ...
     @typing.overload
@@ -302,6 +308,62 @@ class Camera(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_width", b"_width"]) -> typing.Literal["width"] | None: ...
 
 global___Camera = Camera
+
+@typing.final
+class ColorCamera(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FX_FIELD_NUMBER: builtins.int
+    FY_FIELD_NUMBER: builtins.int
+    CX_FIELD_NUMBER: builtins.int
+    CY_FIELD_NUMBER: builtins.int
+    WIDTH_FIELD_NUMBER: builtins.int
+    HEIGHT_FIELD_NUMBER: builtins.int
+    DEPTH_TO_COLOR_FIELD_NUMBER: builtins.int
+    DISTORTION_FIELD_NUMBER: builtins.int
+    fx: builtins.float
+    """Intrinsics in pixels, and the size of picture that they are for. All are needed."""
+    fy: builtins.float
+    cx: builtins.float
+    cy: builtins.float
+    width: builtins.int
+    height: builtins.int
+    @property
+    def depth_to_color(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """A rigid 4 x 4 matrix, in metres, from the depth camera's space to this one's. Needed."""
+
+    @property
+    def distortion(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """OpenCV's 4, 5, 8, 12 or 14 coefficients."""
+
+    def __init__(
+        self,
+        *,
+        fx: builtins.float | None = ...,
+        fy: builtins.float | None = ...,
+        cx: builtins.float | None = ...,
+        cy: builtins.float | None = ...,
+        width: builtins.int | None = ...,
+        height: builtins.int | None = ...,
+        depth_to_color: collections.abc.Iterable[builtins.float] | None = ...,
+        distortion: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_width", b"_width", "cx", b"cx", "cy", b"cy", "fx", b"fx", "fy", b"fy", "height", b"height", "width", b"width"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cx", b"_cx", "_cy", b"_cy", "_fx", b"_fx", "_fy", b"_fy", "_height", b"_height", "_width", b"_width", "cx", b"cx", "cy", b"cy", "depth_to_color", b"depth_to_color", "distortion", b"distortion", "fx", b"fx", "fy", b"fy", "height", b"height", "width", b"width"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cx", b"_cx"]) -> typing.Literal["cx"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cy", b"_cy"]) -> typing.Literal["cy"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fx", b"_fx"]) -> typing.Literal["fx"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fy", b"_fy"]) -> typing.Literal["fy"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_height", b"_height"]) -> typing.Literal["height"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_width", b"_width"]) -> typing.Literal["width"] | None: ...
+
+global___ColorCamera = ColorCamera
 
 @typing.final
 class Options(google.protobuf.message.Message):

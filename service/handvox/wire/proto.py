@@ -80,6 +80,8 @@ def read_camera(message: pb.Camera) -> Camera:
     values = _given(message)
     if "rays" in values:
         values["rays"] = decode_npy(values["rays"])
+    if "color" in values:
+        values["color"] = _given(values["color"])
     return Camera(**values)
 
 

@@ -28,7 +28,7 @@ class StreamParameters:
     frame: int | None = described(None, "The next frame's number. Default: one more than the last.")
 
 
-_LISTS = ("box", "distortion", "camera_to_world", "rays")  # their owners parse these
+_LISTS = ("box", "distortion", "camera_to_world", "rays", "color")  # their owners parse these
 
 
 def _adapter(annotation: Any) -> TypeAdapter[Any]:
@@ -68,7 +68,7 @@ def openapi_parameters(*kinds: Any) -> list[Mapping[str, Any]]:
         }
         for kind in kinds
         for field in fields(kind)
-        if field.name != "rays"
+        if field.name not in ("rays", "color")
     ]
 
 

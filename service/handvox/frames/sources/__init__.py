@@ -36,10 +36,12 @@ def open_source(
     dtype: str = "uint16",
     topic: str | None = None,
     pictures: bool = False,
+    color: bool = False,
 ) -> Iterator[Entry]:
     """`intrinsics` replace the source's own. `fps` gives files timestamps, counted from `first_index`.
 
-    `dtype` is that of raw files. With `pictures`, the source is a picture, a folder of them or a video.
+    `dtype` is that of raw files. With `pictures`, the source is a picture, a folder of them or a video. With
+    `color`, depth comes with its picture where it has one.
     """
     path, suffix = Path(source), Path(source).suffix.lower()
     if fps is not None and not 0 < fps < 1e4:
@@ -67,8 +69,10 @@ def open_source(
 
         return bag_entries(path, intrinsics, topic)
     recordings = recordings_in(path)
-    files = file_entries(path, intrinsics, fps, first_index, dtype, may_be_empty=bool(recordings))
-    return chain(files, chain.from_iterable(open_source(each, intrinsics, topic=topic) for each in recordings))
+    files = file_entries(path, intrinsics, fps, first_index, dtype, color=color, may_be_empty=bool(recordings))
+    return chain(
+        files, chain.from_iterable(open_source(each, intrinsics, topic=topic, color=color) for each in recordings)
+    )
 
 
 def read_frames(
@@ -79,9 +83,12 @@ def read_frames(
     dtype: str = "uint16",
     topic: str | None = None,
     pictures: bool = False,
+    color: bool = False,
 ) -> Iterator[Frame]:
-    """The frames of a file, a folder, a recording, or "realsense", in order. A bad frame raises."""
+    """The frames of a file, a folder, a recording, or "realsense", in order. A bad frame raises.
+
+    With `color`, depth comes with its picture where it has one. With `pictures`, the source holds colour alone.
+    """
     intrinsics = None if camera is None else lambda _: camera
-    return (
-        entry.load() for entry in open_source(source, intrinsics, fps=fps, dtype=dtype, topic=topic, pictures=pictures)
-    )
+    opened = open_source(source, intrinsics, fps=fps, dtype=dtype, topic=topic, pictures=pictures, color=color)
+    return (entry.load() for entry in opened)

@@ -12,3 +12,4 @@ class Entry:
 
     name: str
     load: Callable[[], Frame]
+    has_color: bool = False  # beside its depth

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from handvox.frames.limits import NOT_DEPTH, check_bytes, check_size
 from handvox.frames.picture import decode_picture
 from handvox.frames.sources import folders
 from handvox.frames.sources.entry import Entry
+from handvox.frames.sources.pairing import picture_for
 from handvox.numerics.arrays import Array
 
 _MOST_NPZ_BYTES = 2**30  # unpacked; such a stack is read whole
@@ -41,7 +43,14 @@ def _no_frames(folder: Path, suffixes: tuple[str, ...]) -> BadFrameError:
 
 
 def file_entries(
-    path: Path, intrinsics: Intrinsics | None, fps: float | None, first: int, dtype: str, *, may_be_empty: bool
+    path: Path,
+    intrinsics: Intrinsics | None,
+    fps: float | None,
+    first: int,
+    dtype: str,
+    *,
+    color: bool,
+    may_be_empty: bool,
 ) -> Iterator[Entry]:
     files = folders.depth_files(path) if path.is_dir() else [path]
     if not files:
@@ -57,7 +66,14 @@ def file_entries(
     counts = {file: _frame_count(file) for file in files}
     parts = [(file, index if count > 1 else None) for file, count in counts.items() for index in range(count)]
     timed = zip(parts, _times(path, counts, fps, first, folders.depth_files), strict=True)
-    return (Entry(_name(*part), partial(_load, *part, intrinsics, time, dtype)) for part, time in timed)
+
+    def entry(file: Path, index: int | None, time: float | None) -> Entry:
+        load = partial(_load, file, index, intrinsics, time, dtype)
+        if color and index is None and (picture := picture_for(file)):
+            return Entry(file.name, partial(_with_picture, load, picture), has_color=True)
+        return Entry(_name(file, index), load)
+
+    return (entry(*part, time) for part, time in timed)
 
 
 def picture_entries(path: Path, fps: float | None, first: int) -> Iterator[Entry]:
@@ -83,6 +99,14 @@ def _load_picture(path: Path, timestamp: float | None) -> Frame:
     with _readable():
         check_bytes(path.stat().st_size)
         return Frame(None, timestamp, source=path.name, color=decode_picture(path.read_bytes()))
+
+
+def _with_picture(load: Callable[[], Frame], picture: Path) -> Frame:
+    frame = load()
+    try:
+        return replace(frame, color=_load_picture(picture, None).color)
+    except HandvoxError as error:
+        raise type(error)(f"its picture {picture.name}: {error}") from None
 
 
 @lru_cache(maxsize=1)
