@@ -55,7 +55,8 @@ def test_overlays_and_meshes_never_overwrite_frames_or_each_other(folder, hand, 
     assert (folder / "1.png").read_bytes() == FRAME.read_bytes()
     assert len(list(folder.glob("*_overlay.png"))) == len(list(folder.glob(f"*.{mesh_format}"))) == 3
     mesh = trimesh.load_mesh(folder / f"10_0_right.{mesh_format}", process=False)
-    np.testing.assert_allclose(mesh.vertices, hand.vertices, atol=1e-6)
+    y_up = (1, -1, -1) if mesh_format == "glb" else 1
+    np.testing.assert_allclose(mesh.vertices, hand.vertices * y_up, atol=1e-6)
 
 
 def test_single_files_are_tracked_as_one_sequence():

@@ -12,17 +12,17 @@ from handvox.bundles.bundle import DEFAULT_MODEL
 from handvox.cli.console import complain, tell
 from handvox.cli.flags import MeshFormat, Reading
 from handvox.cli.reading import entries
-from handvox.cli.saving import Stems, lines_to, save_clouds, save_meshes, save_overlay
+from handvox.cli.saving import Stems, results_to, save_clouds, save_meshes, save_overlay
 from handvox.errors import BadOptionError, HandvoxError, error_for
 from handvox.estimator import HandEstimator, Request
 from handvox.frames.frame import Frame
 from handvox.frames.sources import is_live
 from handvox.frames.sources.entry import Entry
+from handvox.hand.topology import topology_of
 from handvox.options import Options
 from handvox.result import Result
 from handvox.system.cores import default_workers
 from handvox.tracker import HandTracker
-from handvox.wire.json import to_json
 
 
 def _mapped[In, Out](pool: Executor, function: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
@@ -93,12 +93,12 @@ class Batch:
         for folder in filter(None, (self._overlays, self._meshes, self._clouds)):
             folder.mkdir(parents=True, exist_ok=True)
         stems, frames, with_hands, refusals = Stems(), 0, 0, []
-        with lines_to(out, overwrite) as lines, ThreadPoolExecutor(default_workers()) as pool:
+        topology = topology_of(self._estimator.config.layout, self._asked.axes)
+        with results_to(out, overwrite, self._asked, topology) as write, ThreadPoolExecutor(default_workers()) as pool:
             for source in sources if self._track else [chain(*sources)]:
                 items = (Item(entry, stems(entry.name)) for entry in source)
                 for result in self._tracked(pool, items) if self._track else _mapped(pool, self._alone, items):
-                    lines.write(to_json(result) + b"\n")
-                    lines.flush()
+                    write(result)
                     frames, with_hands = frames + 1, with_hands + bool(result.hands)
                     if result.error:
                         complain(f"{result.source}: {result.error.message}")

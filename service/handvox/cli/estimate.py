@@ -31,8 +31,11 @@ def estimate(
     """Find the hands in depth frames or, with --model color, in pictures, and write one line of JSON for each frame."""
     gc.disable()  # as in `serve`
     from handvox.cli.batch import Batch
+    from handvox.cli.saving import options_for
 
-    batch = Batch(options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
+    batch = Batch(
+        options_for(out, options), backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud
+    )
     gc.freeze()
     gc.enable()
     raise typer.Exit(batch.run(paths, reading, out, overwrite))

@@ -1,56 +1,111 @@
-"""Writes `estimate`'s lines, overlays and meshes."""
+"""Writes results in the format that `--out` names, and `estimate`'s overlays, meshes and clouds."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
 
 from handvox.cli.flags import MeshFormat
+from handvox.cli.output_files import check_replaceable, whole_file
+from handvox.cli.summary import print_summary
 from handvox.drawing.overlays import in_palette, overlay
 from handvox.errors import BadOptionError, HandvoxError
 from handvox.frames.frame import Frame
 from handvox.frames.sources.folders import OVERLAY_ENDING
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
-from handvox.hand.topology import topology_of
+from handvox.hand.openxr import AXIS_SIGNS
+from handvox.hand.topology import Topology, topology_of
 from handvox.numerics.arrays import Array, Floats
-from handvox.options import Axes
+from handvox.options import Axes, Options
 from handvox.result import Hand, Result
-from handvox.system.files import staged
+from handvox.writers import Writer, animation, arrays, lines, table
+
+_GATHERED = {".npz": arrays.Arrays, ".glb": animation.Animation}  # they are written at the end
+_NOT_WRITTEN = (
+    ".7z", ".abc", ".arrow", ".avi", ".bag", ".blend", ".bvh", ".bz2", ".c3d", ".dae", ".db", ".fbx", ".feather",
+    ".gif", ".gltf", ".gz", ".h5", ".hdf5", ".html", ".jpeg", ".jpg", ".mat", ".mcap", ".mkv", ".mov", ".mp4", ".npy",
+    ".obj", ".ods", ".parquet", ".pcd", ".pdf", ".pickle", ".pkl", ".ply", ".png", ".pt", ".sqlite", ".stl", ".tar",
+    ".trc", ".tsv", ".usd", ".usda", ".usdc", ".usdz", ".webm", ".xls", ".xlsx", ".xml", ".xz", ".yaml", ".yml", ".zip",
+    ".zst",
+)  # fmt: skip
+
+
+def options_for(out: Path | None, options: Options) -> Options:
+    """What to ask of the model, for results that go to `out`."""
+    suffix = out.suffix.lower() if out else ""
+    if suffix == ".csv" and (options.mesh or options.cloud or options.occupancy):
+        raise BadOptionError("a table has no room for --mesh, --cloud or --occupancy; write an .npz, which holds them")
+    return replace(options, openxr=True) if suffix == ".glb" else options
 
 
 def _holds_results(path: Path) -> bool:
-    """Labels start as results, and are then corrected."""
     with path.open("rb") as old:
-        return path.name.lower() != "labels.jsonl" and old.read(9) in (b"", b'{"source"', b'{"model":')
+        start = old.read(100)
+        old.seek(max(path.stat().st_size - len(arrays.COMMENT), 0))
+        is_animation = start.startswith(b"glTF") and animation.GENERATOR.encode() in start
+        return start.startswith((*lines.OPENINGS, table.OPENING)) or is_animation or old.read() == arrays.COMMENT
+
+
+@contextmanager
+def results_to(
+    out: Path | None, overwrite: bool, options: Options, topology: Topology, *, endless: bool = False
+) -> Iterator[Callable[[Result], None]]:
+    """A function that takes each result, for the format that the extension of `out` names.
+
+    `options` are those that `options_for` gave, and `topology` is the model's, in their axes. With no `out`, results go
+    to standard output: JSON, or a summary on a terminal. An `endless` stream is whole whenever it stops, and a new file
+    of its lines or rows grows as it runs.
+    """
+    if out is None or str(out) == "-":
+        yield print_summary if out is None and sys.stdout.isatty() else lines.Lines(sys.stdout.buffer).write
+        return
+    suffix, stop, has_frames = out.suffix.lower(), None, False
+    if not overwrite:
+        check_replaceable(out, "--out", _holds_results)
+    if suffix in _NOT_WRITTEN:
+        raise BadOptionError(f"--out writes .jsonl, .csv, .npz or .glb, not {suffix}; --overlay writes .mp4")
+    with whole_file(out, followed=endless and suffix not in _GATHERED) as file, ExitStack() as stack:
+        writer: Writer
+        if suffix in _GATHERED:
+            writer = _GATHERED[suffix](file, options, topology, stack.enter_context(TemporaryFile(dir=out.parent)))
+        else:
+            writer = table.Table(file, options, topology) if suffix == ".csv" else lines.Lines(file)
+
+        def write(result: Result) -> None:
+            nonlocal has_frames
+            writer.write(result)
+            has_frames = True
+
+        try:
+            yield write
+        except BaseException as error:
+            if not (endless and has_frames) or isinstance(error, OSError):  # such as a full disk
+                raise
+            stop = error
+        writer.finish()
+    if stop:
+        raise stop
 
 
 @contextmanager
 def lines_to(path: Path | None, overwrite: bool, *, endless: bool = False) -> Iterator[BinaryIO]:
-    """Standard output, or a file. An earlier file stays until the new one is whole.
-
-    An `endless` stream is whole whenever it stops. It writes a new file in place, so that it can be followed.
-    """
+    """JSON lines only. `results_to` takes its place."""
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
         return
-    if path.is_file() and not (overwrite or _holds_results(path)):
-        raise BadOptionError(
-            f"{path} exists, and may be labels or other work; choose another --out, or give --overwrite"
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.is_file() and (endless or path.exists()):  # or a pipe or a device
-        with path.open("wb") as file:
-            yield file
-        return
-    path, stop = path.resolve(), None
-    with staged(path.parent) as stage, (stage / path.name).open("wb") as file:
+    if not overwrite:
+        check_replaceable(path, "--out", _holds_results)
+    stop = None
+    with whole_file(path, followed=endless) as file:
         try:
             yield file
-        except (KeyboardInterrupt, HandvoxError) as error:
+        except (KeyboardInterrupt, SystemExit, HandvoxError) as error:
             if not (endless and file.tell()):
                 raise
             stop = error
@@ -82,8 +137,10 @@ def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Ax
 def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Layout, mesh_format: MeshFormat) -> None:
     import trimesh
 
+    stored: Axes = "openxr" if mesh_format == "glb" else axes  # glTF fixes its axes: y is up
     for index, hand in enumerate(result.hands):
-        mesh = trimesh.Trimesh(hand.vertices, topology_of(layout, axes).side(hand.side).faces, process=False)
+        vertices = hand.vertices * AXIS_SIGNS[axes] * AXIS_SIGNS[stored]
+        mesh = trimesh.Trimesh(vertices, topology_of(layout, stored).side(hand.side).faces, process=False)
         mesh.export(folder / f"{_hand_stem(stem, index, hand)}.{mesh_format}")
 
 
