@@ -16,6 +16,15 @@ from handvox.result import array_field
 
 _INFLUENCES = 4
 _PALM_TO_CAMERA = np.array([1.0, -1.0, -1.0])  # at rest the palm faces the camera, fingers up
+_WEBXR_NAMES = (
+    "wrist",
+    *(f"thumb-{joint}" for joint in ("metacarpal", "phalanx-proximal", "phalanx-distal", "tip")),
+    *(
+        f"{finger}-finger-{joint}"
+        for finger in ("index", "middle", "ring", "pinky")
+        for joint in ("metacarpal", "phalanx-proximal", "phalanx-intermediate", "phalanx-distal", "tip")
+    ),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,11 @@ class Topology:
     skin_weights: Floats = array_field(-1, _INFLUENCES)
     right: RestHand
     left: RestHand
+
+    @property
+    def webxr_joint_names(self) -> list[str]:
+        """WebXR's 25 joints, which are OpenXR's after the palm."""
+        return list(_WEBXR_NAMES) if self.openxr_names else []
 
     def side(self, side: Side) -> RestHand:
         return self.right if side == "right" else self.left
