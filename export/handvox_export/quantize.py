@@ -37,9 +37,10 @@ class _Recorder(CpuBackend):
 
     def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
         for graph in graphs:
-            if graph not in self.inputs:
+            if graph in self.inputs:
+                self.inputs[graph] += [{key: each[key] for key in self._graphs[graph]["inputs"]} for each in samples]
+            elif graph != "finder":  # which stays in floats, and comes first
                 raise _FarEnough
-            self.inputs[graph] += [{name: sample[name] for name in self._graphs[graph]["inputs"]} for sample in samples]
         return super().run(graphs, samples)
 
 

@@ -1,7 +1,7 @@
 """One frame in, its hands out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from handvox.backends import load_backend
 from handvox.backends.base import Backend
+from handvox.backends.paired import PairedBackend
 from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.errors import BadBundleError, BadOptionError, HandvoxError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.modalities import MODALITIES
+from handvox.modalities.rgbd import Rgbd
 from handvox.numerics.arrays import Array
 from handvox.options import HANDS_IN_A_FRAME, HANDS_IN_A_STREAM, Options
 from handvox.pipeline.batch import Batch, Job
@@ -48,6 +50,8 @@ class HandEstimator:
         self.backend = load_backend(backend, self.bundle, threads) if isinstance(backend, str) else backend
         self.config = PipelineConfig.of(self.bundle.manifest["pipeline"])
         self.modality = MODALITIES[self.config.modality]
+        if self.bundle.color:
+            self.modality = Rgbd(PipelineConfig.of(self.bundle.color.manifest["pipeline"]))
         self._made_with, self._verified = (self.bundle, backend, threads), False
         if isinstance(backend, str) and self.backend.device != "cpu":
             self.verify()
@@ -56,17 +60,22 @@ class HandEstimator:
         """A spawned process loads the model anew."""
         return type(self), self._made_with
 
-    def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
+    def estimate(
+        self, depth: Array | Frame, camera: Camera | None = None, *, color: Array | None = None, **options: Any
+    ) -> Result:
         """`depth` is (height, width), integers or floats, in the camera's `depth_unit`.
 
+        `color` is the picture (height, width, 3) that goes with it, which the `rgbd` model reads.
         The `color` model takes a picture's bytes instead, (height, width) or with up to 4 channels, and no camera.
         The options are the fields of `Options`.
         """
-        return self.answer(Request(self.frame(depth), camera, Options.of(**options)))
+        return self.answer(Request(self.frame(depth, color), camera, Options.of(**options)))
 
-    def frame(self, value: Array | Frame) -> Frame:
+    def frame(self, value: Array | Frame, color: Array | None = None) -> Frame:
         """A bare array is of the kind that this model takes."""
-        return value if isinstance(value, Frame) else self.modality.frame(value)
+        if color is None:
+            return value if isinstance(value, Frame) else self.modality.frame(value)
+        return replace(value, color=color) if isinstance(value, Frame) else Frame(value, color=color)
 
     def answer(self, request: Request, backend: Backend | None = None) -> Result:
         (outcome,) = self.answer_all([request], backend)
@@ -133,6 +142,8 @@ class HandEstimator:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
         if self._verified:
             return
+        if self.bundle.color and isinstance(self.backend, PairedBackend):
+            HandEstimator(self.bundle.color, self.backend.parts[1]).verify()
         frame, expected = self.bundle.reference()
         options = Options(mesh=self.has_mesh, cloud=self.has_mesh)
         hands = self.answer(Request(frame, None, options, Tracks(smooth=False))).hands

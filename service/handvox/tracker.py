@@ -13,7 +13,7 @@ from handvox.result import Result
 
 
 class HandTracker:
-    """Follows hands through one stream of depth, or one hand through pictures. Trackers may share an `estimator`.
+    """Follows hands through one stream of frames. Trackers may share an `estimator`.
 
     Set `smooth` for a live source. Without it, poses are not filtered, as suits a recording.
     """
@@ -22,10 +22,14 @@ class HandTracker:
         self.estimator, self.smooth = estimator or HandEstimator(), smooth
         self._tracks, self._numbers = Tracks(smooth), count()
 
-    def track(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
+    def track(
+        self, depth: Array | Frame, camera: Camera | None = None, *, color: Array | None = None, **options: Any
+    ) -> Result:
         """Like `HandEstimator.estimate`. Pass a `Frame` to give a timestamp or the camera's pose."""
         number = next(self._numbers)
-        return self.estimator.answer(self.request(self.estimator.frame(depth), camera, Options.of(**options), number))
+        return self.estimator.answer(
+            self.request(self.estimator.frame(depth, color), camera, Options.of(**options), number)
+        )
 
     def request(self, frame: Frame, camera: Camera | None, options: Options, number: int) -> Request:
         """This stream's next frame, for the estimator to answer alone or in a batch."""

@@ -67,7 +67,7 @@ class _Runs:
         backend = short_run(
             COLOR,
             stage,
-            lambda: with_imagenet(COLOR, COLOR.untrained("pose", _PIPELINE, config)),
+            lambda: with_imagenet(COLOR, "pose", COLOR.untrained("pose", _PIPELINE, config)),
             {},
             self._samples,
             path,

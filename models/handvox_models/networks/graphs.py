@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from handvox.modalities import color_finder
 from handvox.modalities.color_cloud import POINTS_A_RUN
 from handvox.modalities.depth_views import CROP_PX, HEIGHT, WIDTH
 from handvox.pipeline.config import PipelineConfig
@@ -108,6 +109,7 @@ def color_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
     side = pipeline.pose.crop_px
     folded = {"code": (CODE,), "joints": pipeline.layout.joints_m.shape, "template": (POINTS_A_RUN, 3)}
     return {
+        "finder": Graph("finder", {"picture": (3, color_finder.HEIGHT, color_finder.WIDTH)}, ("votes",)),
         "pose": Graph("pose", {"picture": (3, side, side), "aligned": ()}, (*POSE_OUTPUTS, "code"), _color_pose),
         "cloud": Graph("pose", folded, ("cloud",), lambda net, *x: (net.cloud_decoder(*x),)),
     }

@@ -1,8 +1,9 @@
 """Labelled colour pictures: a render over a background, through a camera's exposure, blur and noise."""
 
 import io
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -14,24 +15,25 @@ from handvox.voxels.cube import Cube
 from handvox_models.synthesis.backgrounds import SIDE as BACKGROUND_SIDE
 from handvox_models.synthesis.capture import LEAST_SEEN_M2
 from handvox_models.synthesis.clips import gesture, staged_scene
-from handvox_models.synthesis.scenes import random_scene
+from handvox_models.synthesis.scenes import Scene, random_scene
 from handvox_models.synthesis.shading import SIDE, Render, render
 
 _NOISE_SIDE, _STAGED_SEED = 384, 3
+_plain = partial(random_scene, holding=0.3)
 
 
-def hand_render(rng: Generator, texture: Array) -> Render:
+def hand_render(rng: Generator, texture: Array, scenes: Callable[..., Scene] = _plain) -> Render:
     """Around a hand that can be seen."""
     while True:
-        scene = random_scene(rng, holding=0.3)
+        scene = scenes(rng)
         centre_m = scene.hands[0].joints_m.mean(0)
         if centre_m[2] > 0.28 and (made := render(rng, scene, centre_m, texture)).seen_m2 > LEAST_SEEN_M2:
             return made
 
 
-def empty_render(rng: Generator, texture: Array) -> Render:
+def empty_render(rng: Generator, texture: Array, scenes: Callable[..., Scene] = _plain) -> Render:
     """Around a thing, a head or an elbow."""
-    scene = random_scene(rng, hands=False)
+    scene = scenes(rng, hands=False)
     mesh = scene.meshes[rng.integers(min(len(scene.meshes), 8))]
     centre_m = rng.normal(mesh.vertices_m[rng.integers(len(mesh.vertices_m))], 0.03)
     return render(rng, scene, centre_m if 0.3 < centre_m[2] < 2 else np.array([0, 0, 0.7]), texture)

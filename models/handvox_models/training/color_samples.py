@@ -96,8 +96,8 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
     pipeline, side = feed.pipeline, feed.pipeline.pose.crop_px
     places: deque[Array] = deque(maxlen=200)  # the data's latest pictures with no hand
     backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
-    renders = reused(rng, lambda: hand_render(rng, next(backgrounds)), 6, 2000)
-    empties = reused(rng, lambda: empty_render(rng, next(backgrounds)), 6, 400)
+    renders = reused(rng, lambda: hand_render(rng, next(backgrounds), feed.scenes), 6, 2000)
+    empties = reused(rng, lambda: empty_render(rng, next(backgrounds), feed.scenes), 6, 400)
     photos: Iterator[Photo] = shuffled(rng, feed.data) if feed.data else iter(())
     templates = [_template(rng) for _ in range(64)]
     while True:

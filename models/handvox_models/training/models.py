@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from handvox.pipeline.config import AcceptConfig, FitConfig, PipelineConfig, PoseConfig, ShapeConfig
+from handvox.pipeline.config import AcceptConfig, DetectConfig, FitConfig, PipelineConfig, PoseConfig, ShapeConfig
+from handvox_models.networks.color.finder import Finder
 from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.detector import Detector
 from handvox_models.networks.dispvox import DispVoxNet
@@ -26,10 +27,11 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.color_losses import color_loss
 from handvox_models.training.color_samples import color_samples
 from handvox_models.training.detector_samples import detector_samples
+from handvox_models.training.finder_samples import finder_loss, finder_samples
 from handvox_models.training.optimizer import OptimizerName
 from handvox_models.training.verifier_samples import verifier_samples
 
-WITHOUT_A_MESH = ("detector", "verifier", "pose")
+WITHOUT_A_MESH = ("detector", "verifier", "finder", "pose")
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,9 @@ class Model:
     in_bytes: bool = False  # its bundle stores 8 bits a weight
 
     def stages_of(self, pipeline: PipelineConfig) -> list[str]:
-        """A pipeline may have no mesh, and no verifier."""
-        names = [name for name in self.stages if name != "verifier" or pipeline.accept.verifier_weight]
+        """A pipeline may have no mesh, no verifier, and no finder."""
+        weights = {"verifier": pipeline.accept.verifier_weight, "finder": pipeline.accept.detector_weight}
+        names = [name for name in self.stages if weights.get(name, 1)]
         return [name for name in names if len(pipeline.layout.faces) or name in WITHOUT_A_MESH]
 
     def graphs(self, pipeline: PipelineConfig, stages: Collection[str]) -> dict[str, Graph]:
@@ -216,15 +219,19 @@ COLOR = Model(
     "color",
     PipelineConfig(
         "color",
-        pose=PoseConfig(crop_px=128, faces_ray=False, wrong_side_share=0.22),
+        detect=DetectConfig(min_logit=-1.5),
+        pose=PoseConfig(crop_px=128, first_size_m=0.24, faces_ray=False, wrong_side_share=0.22),
         accept=AcceptConfig(
-            detector_weight=0, verifier_weight=0, first_pass_weight=0.5, last_pass_weight=1, threshold=1
+            detector_weight=0.5, verifier_weight=0, first_pass_weight=0.5, last_pass_weight=1, threshold=1
         ),
         fit=FitConfig(depth_steps=0, angle_error=0.25, proportion_error=1),
         shape=ShapeConfig(()),
     ),
     color_graphs,
-    {"pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 1, 48, gpu_batch_factor=4)},
+    {
+        "finder": Stage(Finder, {"width": 48}, finder_samples, finder_loss, 0.3, 32, 4, rate=1.5e-3, optimizer="adamw"),
+        "pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 0.7, 48, gpu_batch_factor=4),
+    },
     quantized=("pose",),
     departures=(
         "A small head on the code adds presence, side and rotations, and a left hand is mirrored and read again.",

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from handvox.errors import BadOptionError
 from handvox_models.networks.layers import has_bfloat16
 
-OptimizerName = Literal["muon", "rmsprop", "adam", "two-phase adam"]
+OptimizerName = Literal["muon", "adamw", "rmsprop", "adam", "two-phase adam"]
+_ANNEALED = "muon", "adamw"
 _WARMUP_STEPS = 100
 _STEADY_SHARE = 0.2
 _WIDEST_FOR_MUON = 256  # on wider matrices, its step costs a CPU as much as the batch
@@ -57,7 +58,7 @@ class Optimizer:
         if self._matrices:
             muon = torch.optim.Muon if has_bfloat16(self._matrices[0].device) else _Float32Muon
             self._parts["muon"] = muon(self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
-        if name == "muon":
+        if name in _ANNEALED:
             self._parts["adamw"] = torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True)
         else:
             self._parts[name] = (
@@ -74,7 +75,7 @@ class Optimizer:
                 matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
             warmth = min(max((steps + 1) / _WARMUP_STEPS, progress / _STEADY_SHARE), 1)  # a short run warms up sooner
             rate = self._rate * warmth * min((1 - progress) / (1 - _STEADY_SHARE), 1)
-            if self._name != "muon":
+            if self._name not in _ANNEALED:
                 rate = self._rate / (10 if self._name == "two-phase adam" and progress >= FIRST_PHASE else 1)
             for part in self._parts.values():
                 part.param_groups[0]["lr"] = max(rate, 0)

@@ -16,6 +16,7 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.system.plugins import load_torch_part
 from handvox.voxels.kinds import VoxelKind
 from handvox_models.datasets.base import Dataset
+from handvox_models.networks.color.finder import Finder
 from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.synthesis.backdrops import Backdrops
@@ -56,6 +57,9 @@ def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineCo
     pipeline, data = start.changed(pose={"voxels": plan.voxels or start.pose.voxels}), plan.data
     if "verifier" in (plan.stages or ()) and not start.accept.verifier_weight:  # the model gains one
         pipeline = replace(pipeline, detect=model.pipeline.detect, accept=model.pipeline.accept)
+    if "finder" in (plan.stages or ()) and not start.accept.detector_weight:
+        pipeline = replace(pipeline, detect=model.pipeline.detect, accept=model.pipeline.accept)
+        pipeline = pipeline.changed(pose={"first_size_m": model.pipeline.pose.first_size_m})
     if data:
         data.check_suits(start, "train --model {} on it")
     if start.pose.crop_px:
@@ -106,10 +110,10 @@ def _rows_by_joint(old: Tensor, rows: int, before: Layout, after: Layout) -> Ten
     return torch.cat([torch.unflatten(by_joint, 0, (groups, -1))[:, sources].flatten(0, 1), others])
 
 
-def with_imagenet(model: Model, fresh: Checkpoint) -> Checkpoint:
-    network = model.stages["pose"].build(fresh)
-    assert isinstance(network, ColorNet)
-    network.encoder.load_imagenet()
+def with_imagenet(model: Model, name: str, fresh: Checkpoint) -> Checkpoint:
+    network = model.stages[name].build(fresh)
+    assert isinstance(network, ColorNet | Finder)
+    network.load_imagenet()
     return replace(fresh, weights=network.state_dict())
 
 
@@ -119,7 +123,7 @@ def _carried_over(
     """The old weights, as far as they fit; where they do not, new ones, which count as untrained."""
     fresh = model.untrained(name, pipeline, config)
     if old is None:
-        return with_imagenet(model, fresh) if pipeline.pose.crop_px else fresh
+        return with_imagenet(model, name, fresh) if pipeline.pose.crop_px else fresh
     before = old.pipeline_config
     same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, pipeline.layout)
     if name in _SHARED or (same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)):

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from handvox.numerics.arrays import Array
 MANIFEST, REFERENCE = "manifest.json", "reference.npz"
 INT8_ENDING = ".int8.onnx"
 SHIPPED = Path(__file__).parents[1] / "weights"
-DEFAULT_MODEL = "depth"
+DEFAULT_MODEL, PAIRED = "depth", "rgbd"
 
 
 def digest(data: bytes) -> str:
@@ -30,10 +30,13 @@ class Bundle:
     name: str
     folder: Path
     manifest: dict[str, Any]
+    color: "Bundle | None" = None  # the colour model that works beside this depth model
 
     @classmethod
     def open(cls, model: str | Path) -> "Bundle":
-        """A shipped model by its name, or a bundle by its folder."""
+        """A shipped model by its name, or a bundle by its folder. DEPTH+COLOR pairs two, as `rgbd` does."""
+        if model == PAIRED or ("+" in str(model) and not Path(model).exists()):
+            return cls._paired(*("depth+color" if model == PAIRED else str(model)).rsplit("+", 1))
         shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
         folder = SHIPPED / model if model in shipped else Path(model)
         if model == "paper" and not (folder / MANIFEST).is_file():
@@ -43,8 +46,8 @@ class Bundle:
             )
         if not (folder / MANIFEST).is_file():
             raise BadOptionError(
-                f"model {str(model)!r} is neither a shipped model ({', '.join(shipped)}) nor a folder with a "
-                f"{MANIFEST}; `handvox export` writes such a folder"
+                f"model {str(model)!r} is neither a shipped model ({', '.join([*shipped, PAIRED])}) nor a folder "
+                f"with a {MANIFEST}; `handvox export` writes such a folder"
             )
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -59,10 +62,22 @@ class Bundle:
             raise BadBundleError(f"{folder / MANIFEST} has no {min(missing)}; export the model again")
         return cls(folder.resolve().name, folder, migrated(manifest))
 
+    @classmethod
+    def _paired(cls, first: str, second: str) -> "Bundle":
+        depth, color = cls.open(first), cls.open(second)
+        if (depth.modality, color.modality) != ("depth", "color") or "layout" in depth.manifest["pipeline"]:
+            raise BadOptionError("a pair is a depth model with handvox's own skeleton, a +, and a colour model")
+        return replace(depth, name=PAIRED, color=color)
+
+    @property
+    def modality(self) -> str:
+        """depth, color or rgbd."""
+        return PAIRED if self.color else str(self.manifest["pipeline"]["modality"])
+
     @property
     def takes_pictures(self) -> bool:
-        """For whatever decodes its frames."""
-        return bool(self.manifest["pipeline"]["modality"] == "color")
+        """It reads pictures alone."""
+        return self.modality == "color"
 
     def graph_files(self, quantized: bool = False) -> dict[str, str]:
         """Each graph's file; if `quantized`, its 8-bit copy where it has one."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from handvox.errors import BadOptionError
 from handvox.frames.camera import Camera
+from handvox.frames.color_view import ColorView
 from handvox.frames.frame import Frame
 from handvox.frames.lens import Lens, lens_of
 from handvox.frames.pinhole import DepthImage, Pinhole
@@ -40,7 +41,8 @@ class View:
 
     depth: DepthImage  # as the networks read it, through a pinhole; a picture's has no readings
     size: tuple[int, int]  # the stored picture's width and height
-    color: Array | None = None  # (H, W, 3) bytes
+    color: Array | None = None  # (H, W, 3) bytes, of a picture alone
+    beside: ColorView | None = None  # the picture that goes with its depth
     lens: Lens | None = None  # through which the stored picture was resampled
     mirrored: bool = False
     space: Literal["camera", "world", "wrist"] = "camera"

@@ -1,4 +1,4 @@
-"""Colour pictures of one hand. Results are about the wrist, at the template's size, since a picture shows neither.
+"""Colour pictures. Results are about the wrist, at the template's size, since a picture shows neither.
 
 A picture is seen through a nominal pinhole, and a hand is put at the distance where it has the template's size.
 Each hand is seen in weak perspective: all its points are projected as if they were as far away as its centre.
@@ -17,9 +17,12 @@ from handvox.frames.limits import NOT_A_PICTURE
 from handvox.frames.view import View
 from handvox.modalities.color_cloud import folded_clouds
 from handvox.modalities.color_crop import cropped
+from handvox.modalities.color_finder import find_in_pictures
+from handvox.modalities.votes import Centres, most_proposals
 from handvox.numerics.arrays import Array, Floats
 from handvox.options import Options
 from handvox.pipeline.batch import Batch, Job
+from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.detect import proposals_at
 from handvox.pipeline.fit import ERROR_PER_AXIS
 from handvox.pipeline.poses import POSE_OUTPUTS, FittedHands, FitTerms, Poses, Proposals
@@ -34,6 +37,13 @@ def weak_pixels(view: View, points_m: Floats, z_m: float) -> Floats:
     return points_m[..., :2] * (view.pinhole.fx / z_m) + (view.pinhole.cx, view.pinhole.cy)
 
 
+def _around_box(job: Job, config: PipelineConfig) -> Floats:
+    """The column, row and scale at which a first region just holds the box, or the whole picture."""
+    whole = np.array([(1, 1), job.view.size]) - 1.0
+    corners = whole if job.box is None else job.box.clip(*whole)
+    return np.append(corners.mean(0), (np.ptp(corners, axis=0).max() + 1) / config.pose.first_size_m)
+
+
 class Color:
     recentres, always_mirrors = False, True
     tolerance = 3.0  # a picture's depth is a guess, which rounding moves farther
@@ -44,7 +54,7 @@ class Color:
     def job(self, frame: Frame, camera: Camera | None, options: Options, max_hands: int) -> Job:
         if frame.color is None:
             raise BadFrameError(f"the frame holds depth, and {NOT_A_PICTURE}")
-        return replace(Job.of(View.of_picture(frame.color), options, 1), keeps_to_box=False)
+        return replace(Job.of(View.of_picture(frame.color), options, max_hands), keeps_to_box=False)
 
     def check(self, options: Options, model: str) -> None:
         if options.occupancy or options.registration != Options.registration:
@@ -56,16 +66,20 @@ class Color:
         yield Frame(color=np.zeros((1024, 1024, 3), np.uint8))  # a large one is cropped by another kernel
 
     def detect(self, batch: Batch, frames: Sequence[int]) -> Proposals:
-        """The least square that holds the box, or the whole picture."""
+        """The finder's hands. Without any, or given a box, the least square that holds the picture or the box."""
+        config, jobs, found = batch.config, batch.jobs, dict[int, Centres]()
+        if config.accept.detector_weight and (searched := [frame for frame in frames if jobs[frame].box is None]):
+            pictures = [picture for frame in searched if (picture := jobs[frame].view.color) is not None]
+            most = [most_proposals(jobs[frame].max_hands) for frame in searched]
+            found.update(
+                zip(searched, find_in_pictures(batch.backend, "", pictures, config.detect.min_logit, most), strict=True)
+            )
         places = []
         for frame in frames:
-            job = batch.jobs[frame]
-            whole = np.array([(1, 1), job.view.size]) - 1.0
-            corners = whole if job.box is None else job.box.clip(*whole)
-            z_m = job.view.pinhole.fx * batch.config.pose.first_size_m / (np.ptp(corners, axis=0).max() + 1)
-            column, row = corners.mean(0)
-            places.append((frame, job.view.pinhole.unproject(column, row, z_m), 0.0))
-        return proposals_at(batch.config, places)
+            pinhole, logit = jobs[frame].view.pinhole, config.detect.min_logit if frame in found else 0.0
+            for (column, row, scale), own_logit in found.get(frame) or [(_around_box(jobs[frame], config), logit)]:
+                places.append((frame, pinhole.unproject(column, row, pinhole.fx / scale), own_logit))
+        return proposals_at(config, places)
 
     def verify(self, batch: Batch, regions: Regions) -> Floats:
         return np.zeros((len(regions), 2))
@@ -114,7 +128,10 @@ class Color:
 
     def why_no_hand(self, job: Job) -> str:
         assert job.view.color is not None
-        step, reason = max(job.view.size) // 32 + 1, "no hand found; crop the picture to one hand, or give a box"
+        step, reason = (
+            max(job.view.size) // 32 + 1,
+            "no hand found; if it is small, crop the picture to it, or give a box",
+        )
         red, green, blue = job.view.color[::step, ::step].reshape(-1, 3).T.astype(int)
         as_given, swapped = (((a > green + 8) & (green > b)).mean() for a, b in ((red, blue), (blue, red)))  # like skin
         return (

@@ -13,22 +13,26 @@ def square(centre: Floats, size: float, down: Floats = DOWN, mirrored: bool = Fa
     return Cube(centre, cube_axes(FORWARD, np.array(down, float), bool(mirrored)), size)
 
 
-def cropped(pixels: Array, cube: Cube, side: int) -> Floats:
-    """(channels, side, side) float32 from 0 to 1, of bytes (H, W, channels). Outside the picture it is black."""
+def cropped(pixels: Array, cube: Cube, side: int, rows: int = 0) -> Floats:
+    """(channels, side, side) float32 from 0 to 1, of bytes (H, W, channels). Outside the picture it is black.
+
+    Given `rows`, only so many of them, from the middle.
+    """
+    rows = rows or side
     steps = np.ascontiguousarray(cube.axes[:2, :2].T * (cube.size_m / side))
-    readable, corner = read_only(pixels), cube.centre_m[:2] - steps.sum(0) * (side / 2)
+    readable, corner = read_only(pixels), cube.centre_m[:2] - (steps[0] * side + steps[1] * rows) / 2
     if cube.size_m / side < _LEAST_AVERAGED:
-        return _interpolated(readable, corner, steps, side)
+        return _interpolated(readable, corner, steps, side, rows)
     taps = min(int(cube.size_m / side) + 1, _MOST_TAPS)
-    return _averaged(readable, corner, steps / taps, side, taps)
+    return _averaged(readable, corner, steps / taps, side, rows, taps)
 
 
 @kernel
-def _interpolated(pixels: Array, corner: Floats, steps: Floats, side: int) -> Floats:
+def _interpolated(pixels: Array, corner: Floats, steps: Floats, side: int, rows: int) -> Floats:
     """A bilinear sample at each pixel."""
     height, width, channels = pixels.shape
-    out = np.zeros((channels, side, side), np.float32)
-    for i in range(side):
+    out = np.zeros((channels, rows, side), np.float32)
+    for i in range(rows):
         for j in range(side):
             x = corner[0] + (j + 0.5) * steps[0, 0] + (i + 0.5) * steps[1, 0]
             y = corner[1] + (j + 0.5) * steps[0, 1] + (i + 0.5) * steps[1, 1]
@@ -45,12 +49,12 @@ def _interpolated(pixels: Array, corner: Floats, steps: Floats, side: int) -> Fl
 
 
 @kernel
-def _averaged(pixels: Array, corner: Floats, steps: Floats, side: int, taps: int) -> Floats:
+def _averaged(pixels: Array, corner: Floats, steps: Floats, side: int, rows: int, taps: int) -> Floats:
     """The mean of the nearest pixels to taps x taps places in each pixel."""
     (height, width, channels), values = pixels.shape, pixels.reshape(-1)
-    out, starts = np.zeros((channels, side, side), np.float32), np.empty(side, np.uint32)
+    out, starts = np.zeros((channels, rows, side), np.float32), np.empty(side, np.uint32)
     shares = np.empty(side, np.float32)
-    for i in range(side * taps):
+    for i in range(rows * taps):
         for tap in range(taps):
             first_x = corner[0] + (tap + 0.5) * steps[0, 0] + (i + 0.5) * steps[1, 0] + 0.5
             first_y = corner[1] + (tap + 0.5) * steps[0, 1] + (i + 0.5) * steps[1, 1] + 0.5

@@ -7,20 +7,16 @@ import numpy as np
 from handvox.backends.base import Backend
 from handvox.frames.pinhole import Pinhole
 from handvox.modalities.depth_views import VOTE_STRIDE, shrink
+from handvox.modalities.votes import Centres, clustered, most_proposals
 from handvox.numerics.arrays import Floats
-from handvox.options import HANDS_IN_A_FRAME
 from handvox.pipeline.batch import Job
 
 NEAREST_HAND_M = 0.08
-_SAME_CENTRE_M, _SAME_HAND_M = 0.05, 0.09
-_SPARE_PROPOSALS = 2
 _BOXED_LOGIT = 6.0  # a caller's box counts as a sure detection
-
-Centres = list[tuple[Floats, float]]  # in metres, each with its logit; best first
 
 
 def find_centres(backend: Backend, jobs: Sequence[Job], min_logit: float) -> list[Centres]:
-    """For each frame. In a job's box, only the best place, however weak."""
+    """For each frame, in metres. In a job's box, only the best place, however weak."""
     views = [shrink(job.view.depth, job.box) for job in jobs]
     cells_m = [small_m[::VOTE_STRIDE, ::VOTE_STRIDE] for small_m, _ in views]
     in_range = [(z_m > NEAREST_HAND_M) & (z_m < job.max_distance_m) for z_m, job in zip(cells_m, jobs, strict=True)]
@@ -30,7 +26,7 @@ def find_centres(backend: Backend, jobs: Sequence[Job], min_logit: float) -> lis
         job, votes = jobs[frame], outputs["votes"]
         cells = np.where(in_range[frame], votes[0], -np.inf), votes[1:], cells_m[frame], views[frame][1]
         if job.box is None:
-            found[frame] = _clustered(*cells, min_logit, max(job.max_hands, HANDS_IN_A_FRAME) + _SPARE_PROPOSALS)
+            found[frame] = _clustered(*cells, min_logit, most_proposals(job.max_hands))
         else:
             best = _clustered(*cells, min(min_logit, cells[0].max() - 1), 1)
             found[frame] = [(centre_m, max(logit, _BOXED_LOGIT)) for centre_m, logit in best]
@@ -44,11 +40,4 @@ def _clustered(
     votes_m = (
         pinhole.unproject(columns * VOTE_STRIDE, rows * VOTE_STRIDE, z_m[rows, columns]) + offsets_m[:, rows, columns].T
     )
-    logits, centres = logits[rows, columns], Centres()
-    while len(logits) and len(centres) < most:
-        best = logits.argmax()
-        weights = (np.square(votes_m - votes_m[best]).sum(1) < _SAME_CENTRE_M**2) * np.exp((logits - logits[best]) / 2)
-        centres.append((weights @ votes_m / weights.sum(), float(logits[best])))
-        others = np.square(votes_m - centres[-1][0]).sum(1) > _SAME_HAND_M**2
-        logits, votes_m = logits[others], votes_m[others]
-    return centres
+    return clustered(votes_m, logits[rows, columns], lambda votes, one: np.square(votes - one).sum(1), most)

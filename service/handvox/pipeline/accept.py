@@ -22,10 +22,10 @@ def first_logit(config: PipelineConfig, detector: Floats, verifier: Floats, firs
     return summed + weights.first_pass_weight * first_pass - weights.threshold
 
 
-def final_logit(config: PipelineConfig, first: Floats, last_pass: Floats) -> Floats:
+def final_logit(config: PipelineConfig, first: Floats, last_pass: Poses) -> Floats:
     """Without a verifier, the last pass is the best judge, and the other evidence can only lower the score."""
-    logit = first + config.accept.last_pass_weight * last_pass
-    return logit if config.accept.verifier_weight else np.minimum(logit, last_pass)
+    logit = first + config.accept.last_pass_weight * last_pass.hand_logit + last_pass.color_logit
+    return logit if config.accept.verifier_weight else np.minimum(logit, last_pass.hand_logit)
 
 
 def score_of(logit: float) -> float:

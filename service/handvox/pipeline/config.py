@@ -1,5 +1,6 @@
 """What differs between the models that share the pipeline, stage by stage. A bundle's manifest stores all of it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -24,6 +25,10 @@ class PoseConfig:
     faces_ray: bool = True  # a region's z is the ray through its centre, and not the camera's z
     upright: bool = True  # an aligned region follows the hand's roll and size
     wrong_side_share: float = 0.12  # of the aligned regions in training; the side's logit holds this prior
+
+    @property
+    def side_prior(self) -> float:
+        return math.log(1 / self.wrong_side_share - 1)
 
 
 @dataclass(frozen=True)

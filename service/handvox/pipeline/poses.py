@@ -38,6 +38,7 @@ class Poses(Rows):
     angles: Floats  # (N, free angles) radians
     hand_logit: Floats  # (N,): that the region holds a hand
     side_logit: Floats  # (N,): that it is a right hand as the region shows it
+    color_logit: Floats  # (N,): what a picture beside the depth adds to the score
     features: Array  # (N,) of Buffers: the network's inputs and outputs, for the shape networks
     score_logit: Floats  # (N,): that it is a hand, by all the evidence so far
     tracks: Array  # (N,) of Track, or None outside a stream
@@ -48,10 +49,8 @@ class Poses(Rows):
         joints, log_errors, palm, angles, logits = (np.array([row[name] for row in features]) for name in POSE_OUTPUTS)
         joints_m, (hand_logit, side_logit) = regions.to_camera(joints), logits.T.astype(float, order="C")
         derived = _derived(joints_m, log_errors, palm, regions.axes, regions.size_m, regions.mirrored)
-        tracks = np.empty(len(features), object)
-        return cls(
-            regions, joints_m, *derived, angles, hand_logit, side_logit, objects(features), hand_logit.copy(), tracks
-        )
+        evidence, tracks = (hand_logit, side_logit, np.zeros(len(features))), np.empty(len(features), object)
+        return cls(regions, joints_m, *derived, angles, *evidence, objects(features), hand_logit.copy(), tracks)
 
     def __len__(self) -> int:
         return len(self.joints_m)
@@ -72,7 +71,19 @@ def no_poses(joint_count: int) -> Poses:
     shapes = (joint_count, 3), (3,), (joint_count,), (joint_count,), (3, 3), (int(FREE_ANGLES.sum()),), (), ()
     joints_m, centre_m, errors_m, confidence, palm, angles, hand, side = (np.zeros((0, *shape)) for shape in shapes)
     return Poses(
-        regions, joints_m, centre_m, errors_m, confidence, palm, angles, hand, side, objects([]), hand, objects([])
+        regions,
+        joints_m,
+        centre_m,
+        errors_m,
+        confidence,
+        palm,
+        angles,
+        hand,
+        side,
+        hand,
+        objects([]),
+        hand,
+        objects([]),
     )
 
 

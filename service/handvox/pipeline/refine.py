@@ -43,7 +43,7 @@ def read_aligned(batch: Batch, frame_index: Integers, joints_m: Floats, is_right
     if not len(frame_index):
         return batch.no_poses()
     poses = batch.modality.read(batch, aligned_regions(batch.config, frame_index, joints_m, is_right), aligned=True)
-    poses.side_logit -= math.log(1 / batch.config.pose.wrong_side_share - 1)  # the prior that training gave it
+    poses.side_logit -= batch.config.pose.side_prior
     return poses
 
 
@@ -77,7 +77,7 @@ def refine_poses(batch: Batch, first: Poses) -> Poses:
         poses[alive] = aligned
 
     if not batch.modality.always_mirrors:
-        logit = accept.final_logit(batch.config, first.score_logit, poses.hand_logit)
+        logit = accept.final_logit(batch.config, first.score_logit, poses)
         alive &= (np.maximum(poses.hand_logit, logit) >= HOPELESS) | insisted
     side_logit = poses.side_logit + abs(first.side_logit) / 2
     if (doubtful := alive & unhinted & (side_logit < _SURE_OF_SIDE)).any():
@@ -86,7 +86,7 @@ def refine_poses(batch: Batch, first: Poses) -> Poses:
         poses[np.flatnonzero(doubtful)[better]] = mirrored[better]
     if batch.modality.recentres:
         recentre(batch, poses, alive)
-    poses.score_logit = np.where(alive, accept.final_logit(batch.config, first.score_logit, poses.hand_logit), -np.inf)
+    poses.score_logit = np.where(alive, accept.final_logit(batch.config, first.score_logit, poses), -np.inf)
     return poses
 
 

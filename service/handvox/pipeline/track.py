@@ -103,7 +103,7 @@ def _fresh_logits(batch: Batch, followed: Poses, proposals: Proposals) -> Floats
             places.append((frame, centre_m, config.detect.min_logit - 1))
     first, passed = refine.first_pass(batch, proposals_at(config, places))
     logits, followed = np.full(len(followed), -np.inf), followed[passed]
-    fresh = accept.final_logit(config, first.score_logit, followed.hand_logit)
+    fresh = accept.final_logit(config, first.score_logit, followed)
     if (doubtful := first.score_logit <= _SURE).any():  # these need an aligned pass of their own
         poses = refine.refine_poses(batch, first[doubtful])
         apart_m = np.array([*map(distance_m, followed.centre_m[doubtful].tolist(), poses.centre_m.tolist())])

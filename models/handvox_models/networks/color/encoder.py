@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox.errors import UnavailableError, needs_extra
+from handvox_models.networks.color.imagenet import Standardized, imagenet_weights
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class _Block(nn.Module):
@@ -28,17 +27,13 @@ class _Block(nn.Module):
 class Encoder(nn.Module):
     """With `keeps_stem`, the first five layers stay ImageNet's, which know real pictures, and cost no backward pass."""
 
-    mean: Tensor
-    deviation: Tensor
-
     def __init__(self, keeps_stem: bool) -> None:
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.layer1, self.layer2, self.layer3, self.layer4 = (
             nn.Sequential(_Block(max(width // 2, 64), width), _Block(width, width)) for width in (64, 128, 256, 512)
         )
-        for name, values in (("mean", _MEAN), ("deviation", _DEVIATION)):
-            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+        self.standardized = Standardized()
         self._kept = [part.requires_grad_(False) for part in (self.conv1, self.bn1, self.layer1) if keeps_stem]
 
     def train(self, mode: bool = True) -> Self:
@@ -49,18 +44,11 @@ class Encoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """sRGB (N, 3, H, W) from 0 to 1, to features at an 8th, a 16th and a 32nd of that size."""
-        x = (pictures - self.mean) / self.deviation
-        x = self.conv1(x.contiguous(memory_format=torch.channels_last) if self.training else x)
+        x = self.conv1(self.standardized(pictures))
         fine = self.layer2(self.layer1(functional.max_pool2d(torch.relu_(self.bn1(x)), 3, 2, 1)))
         middle = self.layer3(fine)
         return fine, middle, self.layer4(middle)
 
     def load_imagenet(self) -> None:
-        with needs_extra("train", "a first run of the color model"):
-            from huggingface_hub import hf_hub_download
-            from safetensors.torch import load_file
-        try:
-            weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
-        except OSError as error:
-            raise UnavailableError(f"cannot download {IMAGENET_WEIGHTS} ({error}); start --from color") from None
+        weights = imagenet_weights(IMAGENET_WEIGHTS)
         self.load_state_dict({key: value for key, value in weights.items() if not key.startswith("fc.")})

@@ -48,6 +48,9 @@ class ColorNet(nn.Module):
             self.pose_decoder = nn.Sequential(*layers, nn.Linear(_HIDDEN, 3 * self.joint_count))
         self.register_buffer("cells", cell_grid(pipeline.pose.crop_px // 8), persistent=False)
 
+    def load_imagenet(self) -> None:
+        self.encoder.load_imagenet()
+
     def forward(self, pictures: Tensor, aligned: Tensor) -> tuple[PoseOutput, Tensor]:
         """The pose in crop coordinates, and the code."""
         fine, middle, coarse = self.encoder(pictures)

@@ -1,0 +1,168 @@
+"""The finder's samples and loss: collages of real and rendered pictures, with hands of every size and roll."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handvox.hand.layout import own_layout
+from handvox.modalities.color_crop import square
+from handvox.modalities.color_finder import CELL_PX, HEIGHT, OFFSET_M, USUAL_SCALE, WIDTH
+from handvox.numerics.arrays import Array, Floats
+from handvox_models.datasets.pictures import Photo, pictured
+from handvox_models.synthesis.backgrounds import background_from, random_background
+from handvox_models.synthesis.photos import empty_render, hand_render, photograph
+from handvox_models.synthesis.shading import SIDE
+from handvox_models.training.crops import reused, shuffled
+from handvox_models.training.losses import Batch, Figures
+from handvox_models.training.samples import Feed, Sample
+
+_MOST_HANDS, _CANVAS = 6, np.array([WIDTH, HEIGHT])
+_SCALES = 55, 1400  # pixels a metre: from a hand of a 25th of the width to one that overfills the view
+_VOTES_M, _IGNORED_M = 0.035, 0.075  # cells this near a hand's centre vote for it; a ring around them is not scored
+_LARGEST_PX = 480
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    image: Image.Image
+    hands: Floats  # (N, 3): column, row and scale
+    is_complete: bool  # it shows no hand that has no label
+
+
+def _piece(photo: Photo, model_labelled: bool) -> _Piece:
+    image = Image.fromarray(photo.pixels)
+    hands = [(*hand.pixels.mean(0) + 0.5, own_layout().size(hand.joints)) for hand in photo.hands]
+    step = math.ceil(max(image.size) / _LARGEST_PX)
+    return _Piece(image.reduce(step), np.reshape(hands, (-1, 3)) / step, not (model_labelled and hands))
+
+
+def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
+    texture, background = random_background(rng, places), random_background(rng, places)
+    made = (hand_render if rng.random() < 0.75 else empty_render)(rng, texture, feed.scenes)
+    pixels = photograph(rng, made, background, square(np.array([SIDE - 1, SIDE - 1, 0]) / 2, SIDE), SIDE)
+    hands = [pictured(hand, made.pinhole) for hand in made.hands]
+    return _piece(
+        Photo("", pixels, [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]), False
+    )
+
+
+@cache
+def _soft_disc(size: tuple[int, int]) -> Image.Image:
+    x, y = (np.linspace(-1, 1, count) for count in size)
+    return Image.fromarray(((1 - np.hypot(x, y[:, None])) * 5 * 255).clip(0, 255).astype(np.uint8))
+
+
+def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spread: float, soft: bool) -> Floats:
+    """Flipped, turned and stretched, with a hand or its middle within `spread` of the view. Returns its hands."""
+    roll = rng.normal(0, 0.15) + (rng.uniform(0, 2 * math.pi) if rng.random() < 0.3 else 0)
+    turn = np.array([[math.cos(roll), -math.sin(roll)], [math.sin(roll), math.cos(roll)]])
+    matrix = turn * np.exp(rng.normal(0, 0.06, 2)) * (rng.choice([-1, 1]), 1) * zoom
+    anchor = piece.hands[rng.integers(len(piece.hands)), :2] if len(piece.hands) else np.divide(piece.image.size, 2)
+    shift = _CANVAS * (0.5 + rng.uniform(-0.5, 0.5, 2) * spread) - matrix @ anchor
+    image, step = piece.image, max(round(0.8 / zoom), 1)
+    image = (image.reduce(step) if step > 1 else image).convert("RGBA")
+    if soft:
+        image.putalpha(_soft_disc((32, 32)).resize(image.size, Image.Resampling.BILINEAR))
+    corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * piece.image.size @ matrix.T + shift
+    low, high = (edge.clip(0, _CANVAS).astype(int) for edge in (corners.min(0), corners.max(0) + 1))
+    inverse = np.linalg.inv(matrix * step)
+    data = np.column_stack([inverse, inverse @ (low - shift)]).ravel().tolist()
+    placed = image.transform(tuple((high - low).tolist()), Image.Transform.AFFINE, data, Image.Resampling.BILINEAR)
+    canvas.paste(placed, tuple(low.tolist()), placed)
+    return np.column_stack([piece.hands[:, :2] @ matrix.T + shift, piece.hands[:, 2] * zoom])
+
+
+def _collage(rng: Generator, pieces: Iterator[_Piece], background: Array) -> Sample:
+    """A picture at about its own size or at any other, then small parts of others where they hide no hand."""
+    canvas = Image.fromarray(background).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
+    hands, is_complete = np.zeros((0, 3)), True
+    for layer in range(1 + rng.choice(3, p=(0.5, 0.3, 0.2))):
+        piece = next(pieces)
+        zoom = WIDTH / max(piece.image.size) * math.exp(rng.normal(0.05, 0.25))
+        if layer or rng.random() < 0.5:
+            scale = math.exp(rng.uniform(*np.log((_SCALES[0], 260) if layer else _SCALES)))
+            zoom = min(scale / (piece.hands[0, 2] if len(piece.hands) else 400), 4)
+        trial = canvas.copy()
+        large = len(piece.hands) and piece.hands[0, 2] * zoom > 500
+        added = _paste(rng, trial, piece, zoom, 0.45 if large else 0.92, soft=zoom < 0.8 and piece.image.width == SIDE)
+        if all(_is_untouched(canvas, trial, hand) for hand in hands):
+            canvas, hands, is_complete = trial, np.concatenate([hands, added]), is_complete and piece.is_complete
+    pixels, shown = np.array(canvas), _CANVAS / 2
+    if (way := rng.random()) < 0.4:  # a wide picture or a square one leaves black bars
+        shown = shown * ((1, rng.uniform(0.72, 0.9)) if way < 0.2 else (rng.choice([0.75, 0.75, 0.88]), 1))
+        (left, top), (right, bottom) = (np.rint(_CANVAS / 2 + side * shown).astype(int) for side in (-1, 1))
+        pixels[:top] = pixels[bottom:] = pixels[:, :left] = pixels[:, right:] = 0
+    labels = np.tile((-1e4, -1e4, 1.0, 0), (_MOST_HANDS, 1))
+    hands = hands[:_MOST_HANDS]
+    labels[: len(hands)] = np.column_stack([hands, (abs(hands[:, :2] - _CANVAS / 2) < shown).all(1)])
+    return {"picture": pixels, "hands": labels.astype("f4"), "is_complete": np.array(is_complete, "f4")}
+
+
+def _is_untouched(before: Image.Image, after: Image.Image, hand: Floats) -> bool:
+    box = np.rint([*hand[:2] - 0.05 * hand[2], *hand[:2] + 0.05 * hand[2]]).tolist()
+    return before.crop(box).tobytes() == after.crop(box).tobytes()
+
+
+def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
+    """`hands` holds each one's column, row and scale, and whether its centre is in view."""
+    places: deque[Array] = deque(maxlen=200)  # the data's latest pictures with no hand
+    photos: Iterator[Photo] = shuffled(rng, feed.data) if feed.data else iter(())
+
+    def real() -> _Piece:
+        photo = next(photos)
+        if not photo.hands:
+            places.append(background_from(rng, photo.pixels))
+        return _piece(photo, feed.model_labelled)
+
+    sources = {False: reused(rng, lambda: _rendered(rng, feed, places), 16, 1600), True: reused(rng, real, 3, 800)}
+    backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
+    pieces = (next(sources[feed.draws_data(rng)]) for _ in iter(int, 1))
+    while True:
+        yield _collage(rng, pieces, next(backgrounds))
+
+
+def _relit(pictures: Tensor) -> Tensor:
+    """Another exposure, white balance, saturation, tone and noise. Done here, so that it differs at every showing."""
+    spread = torch.randn(7, len(pictures), 1, 1, 1, device=pictures.device)
+    gain = torch.exp(0.35 * spread[0] + 0.07 * torch.cat([*spread[1:4]], 1))
+    grey = pictures.mean(1, keepdim=True)
+    toned = (torch.lerp(grey, pictures, 1 + 0.3 * spread[4]) * gain).clamp(0, 1) ** torch.exp(0.25 * spread[5])
+    return toned + torch.randn_like(toned) * (0.008 * spread[6]) * (grey > 0)
+
+
+def finder_loss(network: nn.Module, batch: Batch) -> Figures:
+    votes = network(_relit(batch["picture"].permute(0, 3, 1, 2) / 255))
+    rows, columns = ((torch.arange(n, device=votes.device) + 0.5) * CELL_PX for n in votes.shape[2:])
+    x, y, scale, in_view = batch["hands"][..., None, None].unbind(2)
+    across, down = torch.broadcast_tensors(x - columns, y - rows[:, None])
+    reach = (_VOTES_M * scale).clamp(min=0.75 * CELL_PX)
+    apart, nearest = (torch.hypot(across, down) / reach).min(1, keepdim=True)
+    across, down, scale, in_view, reach = (
+        each.expand_as(across).take_along_dim(nearest, 1)[:, 0] for each in (across, down, scale, in_view, reach)
+    )
+    logits, voting, is_clear = votes[:, 0], (apart[:, 0] < 1) * in_view, apart[:, 0] > _IGNORED_M / _VOTES_M
+    weights = voting * (CELL_PX / reach) ** 2 / math.pi  # so that each hand counts once, whatever its size
+    count = weights.sum().clamp(min=1)
+
+    # Where labels may lack a hand, a sure vote is more likely that hand than a mistake.
+    trust = torch.where((logits > 0.5) & (batch["is_complete"][:, None, None] == 0), 0.1, 1)
+    false = functional.softplus(logits) * (0.1 + logits.detach().sigmoid()) * is_clear * trust
+    targets = torch.stack([across / (OFFSET_M * scale), down / (OFFSET_M * scale), (scale / USUAL_SCALE).log()], 1)
+    errors = functional.smooth_l1_loss(votes[:, 1:], targets.clamp(-5, 5), reduction="none", beta=0.05)
+    placing = (weights * (errors[:, 0] + errors[:, 1] + 4 * errors[:, 2])).sum() / count
+    missing = (weights * functional.softplus(-logits)).sum() / count
+    return {
+        "loss": missing + 0.25 * false.sum() / count + 0.3 * placing,
+        "found": (weights * (logits > 0)).sum() / count,
+        "false_cells": ((logits > 0) & is_clear).sum() / len(votes),
+        "scale_off": (weights * errors[:, 2]).sum().detach() / count,
+    }

@@ -1,0 +1,93 @@
+"""What depth and colour each say of a hand, made one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from handvox.backends.base import Buffers
+from handvox.frames.color_view import ColorView
+from handvox.modalities.depth_detector import NEAREST_HAND_M
+from handvox.modalities.depth_views import shrink
+from handvox.modalities.votes import Centres
+from handvox.numerics.arrays import Floats
+from handvox.pipeline.batch import Job
+from handvox.pipeline.poses import POSE_OUTPUTS, Poses
+
+# How much more a picture counts than depth with the same expected error: across the view, and along it.
+_COLOR_WEIGHTS = np.array([1.5, 1.5, 0.3])
+_DOUBT, _SUPPORT = -2.0, 2.0  # the most that a picture can change a score's logit
+_LEAST_CONTRAST = 0.012
+_PALM_M, _BEHIND_SKIN_M = 0.03, 0.015
+_SMALLEST_HAND, _LARGEST_HAND = 0.5, 1.7  # over the typical one, with room for the finder's error
+
+
+def shows_anything(picture: Floats) -> bool:
+    """A crop (3, side, side) that is dark or blank in its middle says nothing of a hand, for or against."""
+    quarter = picture.shape[1] // 4
+    return bool(picture[:, quarter:-quarter:4, quarter:-quarter:4].mean(0).std() > _LEAST_CONTRAST)
+
+
+def placed_by_depth(job: Job, view: ColorView, hands: Centres) -> Centres:
+    """The finder's hands in metres. One that has no readings, or is not of a hand's size at them, is left out."""
+    if not hands:
+        return []
+    z_m, pinhole = shrink(job.view.depth)
+    rows, columns = np.nonzero((z_m[::2, ::2] > NEAREST_HAND_M) & (z_m[::2, ::2] < job.max_distance_m))
+    points_m = pinhole.unproject(2 * columns, 2 * rows, z_m[2 * rows, 2 * columns])
+    pixels, placed = view.project(points_m), Centres()
+    for place, logit in hands:
+        near_m = points_m[np.square(pixels - place[:2]).sum(1) < (_PALM_M * place[2]) ** 2]
+        if not len(near_m):
+            continue
+        start_m = near_m[near_m[:, 2].argsort()[len(near_m) // 3]]  # the others may be of what is behind the hand
+        start_m = start_m * (1 + _BEHIND_SKIN_M / start_m[2])
+        start, *steps = view.project(start_m + np.eye(3, k=-1) * _PALM_M)
+        per_metre = (steps - start).T / _PALM_M
+        if _SMALLEST_HAND**2 < place[2] ** 2 / (abs(np.linalg.det(per_metre)) + 1e-9) < _LARGEST_HAND**2:
+            placed.append((start_m + np.append(np.linalg.solve(per_metre, place[:2] - start), 0), logit))
+    return placed
+
+
+def _chance(logits: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats, side_prior: float) -> Poses:
+    """Depth's poses with the colour network's outputs on the same regions, each counting as its errors say.
+
+    The crops were `zoom` times the regions' size, and taken from `origins_m` (N, 3).
+    """
+    regions = depth.regions
+    own, other = (
+        {name: np.array([row[name] for row in rows], float) for name in POSE_OUTPUTS}
+        for rows in (depth.features, color)
+    )
+    hand_logit, side_logit = other["logits"][:, 0], other["logits"][:, 1] - side_prior
+    other["joints"], other["log_errors"] = other["joints"] * zoom, other["log_errors"] + np.log(zoom)
+    own_weights = _chance(depth.hand_logit + 2)[:, None] * np.exp(-2 * own["log_errors"]) + 1e-9
+    weights = _chance(hand_logit - 2)[:, None] * np.exp(-2 * other["log_errors"])
+    shares = 1 / (1 + own_weights[..., None] / (weights[..., None] * _COLOR_WEIGHTS + 1e-12))
+
+    # A picture shows no distance, and gives each joint's ray, which meets the depth that both agree on.
+    own_z, other_z = own["joints"][..., 2:], other["joints"][..., 2:]
+    z = own_z + shares[..., 2:] * (other_z + (own_z - other_z).mean(1, keepdims=True) - own_z)
+    origins = regions.from_camera(origins_m[:, None])
+    across = origins[..., :2] + (other["joints"][..., :2] - origins[..., :2]) * (1 - z / origins[..., 2:])
+    across = own["joints"][..., :2] + shares[..., :2] * (across - own["joints"][..., :2])
+
+    share = shares.mean((1, 2))
+    both = {
+        "joints": np.concatenate([across, z], -1),
+        "log_errors": np.log(
+            shares.mean(2) * np.exp(other["log_errors"]) + (1 - shares.mean(2)) * np.exp(own["log_errors"])
+        ),
+        "palm": own["palm"] + share[:, None, None] * (other["palm"] - own["palm"]),
+        "angles": own["angles"] + share[:, None] * (other["angles"] - own["angles"]),
+        "logits": np.column_stack(
+            [np.maximum(depth.hand_logit, hand_logit), depth.side_logit + _chance(hand_logit) * side_logit]
+        ),
+    }
+    rows = [{name: values[row].astype(np.float32) for name, values in both.items()} for row in range(len(depth))]
+    poses = Poses.read(regions, [{**features, **row} for features, row in zip(depth.features, rows, strict=True)])
+    poses.color_logit = (hand_logit / 2).clip(_DOUBT, _SUPPORT)
+    return poses
