@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from handvox.cli.console import tell
+from handvox.cli.console import progress, tell
 from handvox.cli.flags import Overwrite
 from handvox.errors import BadOptionError, needs_extra
 
@@ -25,12 +25,15 @@ def export(
     if kind == "tensorrt":
         from handvox_export.tensorrt import build_engines
 
-        tell(f"The engines in {build_engines(source, out)} reproduce the bundle's reference output.")
+        with progress("Building engines"):
+            folder = build_engines(source, out)
+        tell(f"The engines in {folder} reproduce the bundle's reference output.")
         return
     if out is None:
         raise BadOptionError("give the bundle's folder with --out")
     with needs_extra("train"):
         from handvox_export.bundles import read_source, write_bundle
 
-    bundle = write_bundle(read_source(source), out, frames, overwrite)
+    with progress(f"Exporting, then scoring on {frames} frames" if frames else "Exporting"):
+        bundle = write_bundle(read_source(source), out, frames, overwrite)
     tell(f"Wrote {out}: " + ", ".join(f"{name} {value:g}" for name, value in bundle.manifest["scores"].items()))

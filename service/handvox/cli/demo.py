@@ -9,18 +9,18 @@ from typing import Annotated
 
 import typer
 
-from handvox.cli.console import tell
+from handvox.cli.console import progress
 
 
 def demo(out: Annotated[Path, typer.Option(help="The picture to write.")] = Path("handvox-demo.png")) -> None:
     """Find the hand in a synthetic frame, and draw it."""
-    tell("Loading. The first run compiles kernels, which takes about 30 seconds.")
     from handvox import HandEstimator, read_frames
     from handvox.demo import FRAME
     from handvox.drawing.overlays import overlay
 
-    (frame,), estimator = read_frames(FRAME), HandEstimator()
-    estimator.verify()
+    with progress("Loading"):
+        (frame,), estimator = read_frames(FRAME), HandEstimator()
+        estimator.verify()
     started = perf_counter()
     result = estimator.estimate(frame, mesh=True)
     milliseconds = (perf_counter() - started) * 1000

@@ -18,17 +18,19 @@ def estimate(
     options: Options,
     track: Annotated[bool, typer.Option("--track", help="Follow hands from frame to frame, within each path.")] = False,
     smooth: Annotated[bool, typer.Option("--smooth", help="Track, and smooth as for a live source.")] = False,
-    out: Annotated[Path | None, typer.Option(help="Write the lines here, not to standard output.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write to a .jsonl, .csv, .npz or animated .glb, or JSON to -.")
+    ] = None,
     overwrite: Overwrite = False,
     overlay: Annotated[
-        Path | None, typer.Option(help="Draw skeleton and mesh on each frame, into this folder.")
+        Path | None, typer.Option(help="Draw skeleton and mesh on each frame, into this folder or .mp4.")
     ] = None,
     save_mesh: Annotated[Path | None, typer.Option(help="Write each hand's mesh into this folder.")] = None,
     mesh_format: Annotated[MeshFormat, typer.Option(help="For --save-mesh.")] = "ply",
     save_cloud: Annotated[Path | None, typer.Option(help="Write each hand's cloud into this folder, as PLY.")] = None,
     backend: BackendName = "auto",
 ) -> None:
-    """Find the hands in depth frames or, with --model color, in pictures, and write one line of JSON for each frame."""
+    """Find the hands in each frame. Prints a summary on a terminal, and a line of JSON for each frame when piped."""
     gc.disable()  # as in `serve`
     from handvox.cli.batch import Batch
     from handvox.cli.saving import options_for

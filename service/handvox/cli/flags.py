@@ -59,7 +59,7 @@ class Reading:
     topic: str | None = described(None, "A bag's depth topic, if it has several.")
 
 
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whatever it is.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that handvox did not write.")]
 MeshFormat = Literal["ply", "obj", "glb"]
 Model = Annotated[str, typer.Option(help="A shipped model, or a bundle's folder.")]
 BackendName = Annotated[str, typer.Option("--backend", help="auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")]

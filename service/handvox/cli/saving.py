@@ -9,13 +9,13 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
+from PIL import Image
 
 from handvox.cli.flags import MeshFormat
 from handvox.cli.output_files import check_replaceable, whole_file
 from handvox.cli.summary import print_summary
-from handvox.drawing.overlays import in_palette, overlay
+from handvox.drawing.overlays import in_palette
 from handvox.errors import BadOptionError, HandvoxError
-from handvox.frames.frame import Frame
 from handvox.frames.sources.folders import OVERLAY_ENDING
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
@@ -129,9 +129,8 @@ class Stems:
         return stem
 
 
-def save_overlay(folder: Path, stem: str, frame: Frame, result: Result, axes: Axes, layout: Layout) -> None:
-    drawn = overlay(frame, None, result.hands, axes, layout)
-    (drawn if frame.depth is None else in_palette(drawn)).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
+def save_overlay(folder: Path, stem: str, picture: Image.Image, on_color: bool) -> None:
+    (picture if on_color else in_palette(picture)).save(folder / f"{stem}{OVERLAY_ENDING}", compress_level=1)
 
 
 def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Layout, mesh_format: MeshFormat) -> None:

@@ -34,10 +34,16 @@ def shaded_depth(frame: Frame, camera: Camera | None, longest_side: int = 4096) 
     return Image.fromarray(grey)
 
 
-def _shown(frame: Frame, camera: Camera | None, longest_side: int) -> Image.Image:
-    if frame.depth is not None:
+def shows_color(frame: Frame, color_was_read: bool) -> bool:
+    """Whether hands belong on the frame's colour. A result's pixels are the depth's, so it must be aligned to that."""
+    is_aligned = frame.color is not None and not (frame.camera and frame.camera.color)
+    return frame.depth is None or (color_was_read and is_aligned)
+
+
+def _shown(frame: Frame, camera: Camera | None, longest_side: int, on_color: bool = False) -> Image.Image:
+    if frame.color is None or not (on_color or frame.depth is None):
         return shaded_depth(frame, camera, longest_side)
-    return Image.fromarray(frame.pixels).reduce(-(-max(frame.pixels.shape) // longest_side))
+    return Image.fromarray(frame.color).reduce(-(-max(frame.color.shape) // longest_side))
 
 
 def preview_jpeg(frame: Frame, camera: Camera | None) -> bytes:
@@ -64,8 +70,10 @@ def overlay(
     axes: Axes = "opencv",
     layout: Layout | None = None,
     captions: bool = True,
+    on_color: bool = False,
 ) -> Image.Image:
-    plain, layout = _shown(frame, camera, _LARGEST_OVERLAY), layout or own_layout()
+    """On the frame's depth, unless it has none or `on_color` asks for its aligned colour."""
+    plain, layout = _shown(frame, camera, _LARGEST_OVERLAY, on_color), layout or own_layout()
     times = max(1, min(round(_OVERLAY_WIDTH / max(plain.size) + 0.01), 4))
     picture = plain.resize((plain.width * times, plain.height * times), Image.Resampling.NEAREST).convert("RGB")
     zoom = picture.width / frame.pixels.shape[1]
