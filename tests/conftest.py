@@ -27,6 +27,11 @@ def color():
 
 
 @pytest.fixture(scope="session")
+def rgbd():
+    return HandEstimator("rgbd", threads=1)
+
+
+@pytest.fixture(scope="session")
 def depth():
     return demo_frame()[0]
 

@@ -150,7 +150,8 @@ def evaluate(
         (out / "tables.md").write_text(text)
         print(text)
         return
-    sets: list[Dataset[Any]] = [held_out(count, name) for name in ([split] if split else ["air", "scenes"])]
+    names = [split] if split else ["air", "scenes"]
+    sets: list[Dataset[Any]] = [held_out(count, name, with_color=bool(estimator.bundle.color)) for name in names]
     sets = (
         [open_dataset(data, split or "test", mano)]
         if data

@@ -14,15 +14,15 @@ import trees
 from handvox import Camera, Frame, HandEstimator
 from handvox.bundles.bundle import Bundle
 from handvox.errors import BadOptionError, HandvoxError
-from handvox.frames.view import View
 from handvox.hand.cloud import PART_COLOURS, even_samples
 from handvox.hand.layout import own_layout
+from handvox.options import Options
 from handvox_export.bundles import write_graphs
 from handvox_export.weights import read_bundle
 from handvox_models.datasets.readers import open_dataset
 from handvox_models.evaluation.pictures import camera_facing, cloud_distances
 from handvox_models.evaluation.scores import evaluate
-from handvox_models.fusion.readings import Reader, Shot
+from handvox_models.fusion.readings import read_views
 from handvox_models.fusion.recording import fuse_folder
 from handvox_models.networks.layers import channels_last
 from handvox_models.synthesis.clips import seen_from
@@ -167,11 +167,10 @@ def test_fused_views_are_the_hands_skin_and_a_set_to_train_on(tmp_path, estimato
     assert (out / "labels.jsonl").read_text() == labels
 
 
-def test_a_views_colours_give_the_pose_where_its_depth_is_a_blur(estimator, color):
+def test_a_views_colours_give_the_pose_where_its_depth_is_a_blur(rgbd):
     scene, pinhole = staged((0, 0, 0.5)), trees.MVHAND[0]
     pixels, truth = trees.pictures(pinhole, (640, 480))[0]
-    view = View.of(Frame(np.full((480, 640), scene.hands[0].joints_m[:, 2].mean(), "f4")), Camera(**vars(pinhole)))
-    alone, both = (
-        Reader(estimator, color).read([Shot(view, each)], truth.joints_m, True)[0] for each in (None, pixels)
-    )
+    flat, camera = np.full((480, 640), scene.hands[0].joints_m[:, 2].mean(), "f4"), Camera(**vars(pinhole))
+    views = [rgbd.modality.job(Frame(flat, color=each), camera, Options(), 1).view for each in (None, pixels)]
+    alone, both = read_views(rgbd, views, truth.joints_m, True)
     assert mean_mm(both.joints_m, truth.joints_m) < min(20, mean_mm(alone.joints_m, truth.joints_m) / 1.5)

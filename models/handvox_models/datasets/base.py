@@ -11,6 +11,7 @@ import numpy as np
 
 from handvox.errors import BadDataError, BadOptionError, HandvoxError
 from handvox.frames.camera import Camera
+from handvox.frames.color_view import ColorView
 from handvox.frames.frame import Frame
 from handvox.frames.pinhole import DepthImage
 from handvox.frames.view import View
@@ -47,6 +48,7 @@ class Example:
     depth: DepthImage
     hands: list[Truth]  # the first is the one that is scored; a challenge's test frames have none
     box: Floats | None = None  # the data set's own: corner pixels (2, 2)
+    beside: ColorView | None = None  # its picture
 
 
 @dataclass(frozen=True, eq=False)

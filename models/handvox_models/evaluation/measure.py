@@ -79,7 +79,7 @@ class Examiner:
 
     def _find(self, example: Example) -> tuple[Batch, Poses]:
         """Given the box or the centre, the side is given too, and whatever is there is taken for the hand."""
-        job = Job(View.of_depth(example.depth))
+        job = Job(replace(View.of_depth(example.depth), beside=example.beside))
         batch = self.estimator.batch([job])
         if self.centre == "detector":
             return batch, find_hands(batch)

@@ -17,7 +17,7 @@ from handvox_models.synthesis.at_work import body_scene, work_scene
 from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.capture import LEAST_SEEN_M2, capture
 from handvox_models.synthesis.mix import RIMMED_SHARE, mixed_scene
-from handvox_models.synthesis.photos import hand_render, photograph
+from handvox_models.synthesis.photos import hand_render, photograph, picture_beside
 from handvox_models.synthesis.scenes import Scene, random_scene
 from handvox_models.synthesis.sensors import random_sensor
 
@@ -38,7 +38,7 @@ SPLITS: dict[str, tuple[Callable[[Generator], Scene], int]] = {
 }
 
 
-def held_out(count: int, split: str = "air") -> Dataset[Example]:
+def held_out(count: int, split: str = "air", *, with_color: bool = False) -> Dataset[Example]:
     """Every camera and view of the generator, with enough of the first hand in sight to train on, if there is one.
 
     Hands in the air come through all sensors but coarse stereo, which erases fingers. The others come through all.
@@ -48,9 +48,10 @@ def held_out(count: int, split: str = "air") -> Dataset[Example]:
     def read(index: int) -> Example:
         rng = np.random.default_rng([*_TEST_SEED, seed, index])
         while True:
-            frame = capture(rng, make(rng), sensor=random_sensor(rng) if split == "air" else None)
+            frame = capture(rng, scene := make(rng), sensor=random_sensor(rng) if split == "air" else None)
             if not frame.hands or frame.seen_area_m2(0) > LEAST_SEEN_M2:
-                return Example(f"{index:04}", frame.depth, [Truth.of(hand) for hand in frame.hands])
+                beside = picture_beside(rng, scene) if with_color else None
+                return Example(f"{index:04}", frame.depth, [*map(Truth.of, frame.hands)], beside=beside)
 
     return Dataset("synthetic", split, own_layout(), count, read, own_convention=True)
 

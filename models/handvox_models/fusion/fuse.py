@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from handvox.estimator import HandEstimator
 from handvox.frames.view import View
 from handvox.hand.cloud import even_samples
 from handvox.hand.layout import own_layout
@@ -14,7 +15,7 @@ from handvox.numerics.arrays import Array, Floats
 from handvox.pipeline.fit import fit_to_joints
 from handvox_models.datasets.pictures import transferred_parts
 from handvox_models.fusion.clouds import cleaned
-from handvox_models.fusion.readings import Reader, Shot, ViewEstimate
+from handvox_models.fusion.readings import ViewEstimate, read_views, search_views
 
 _ROUNDS, _SAME_HAND_M, _OUTLIER_M = 2, 0.06, 0.02
 _NEAR_SKIN_M, _REACH_M, _SKIN_POINTS = 0.014, 0.16, 4096
@@ -63,19 +64,19 @@ def _hand_points(view: View, hand: PosedHand) -> Floats:
     return near
 
 
-def fuse(reader: Reader, shots: Sequence[Shot], count: int) -> Fused | None:
+def fuse(estimator: HandEstimator, views: Sequence[View], count: int) -> Fused | None:
     """The hand that the views agree on best. Each then reads it where the others put it, and they are averaged."""
-    found = reader.search(shots)
+    found = search_views(estimator, views)
     if not found:
         return None
     best = _best_supported(found)
     joints_m = best.joints_m
     for _ in range(_ROUNDS):
-        readings = reader.read(shots, joints_m, best.is_right)
+        readings = read_views(estimator, views, joints_m, best.is_right)
         each_m = np.array([reading.joints_m for reading in readings])
         weights = np.array([reading.weights for reading in readings])[..., None]
         weights = weights / (1 + np.square((each_m - joints_m) / _OUTLIER_M).sum(-1, keepdims=True))
         joints_m = (each_m * weights).sum(0) / weights.sum(0)
     hand = fit_to_joints(joints_m, best.is_right)
-    points_m = cleaned(np.concatenate([_hand_points(shot.view, hand) for shot in shots]), count)
+    points_m = cleaned(np.concatenate([_hand_points(view, hand) for view in views]), count)
     return Fused(hand, points_m, transferred_parts(points_m, hand.vertices_m()), each_m)

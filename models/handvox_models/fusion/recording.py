@@ -4,34 +4,35 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from natsort import natsorted
 
-from handvox.bundles.bundle import digest
+from handvox.bundles.bundle import Bundle, digest
 from handvox.cli.console import tell
 from handvox.cli.saving import save_cloud
 from handvox.errors import BadDataError, BadOptionError
 from handvox.estimator import HandEstimator
 from handvox.frames.sources import read_frames
 from handvox.frames.view import View
+from handvox.options import Options
 from handvox.system.files import is_taken, staged
 from handvox.voxels.cube import Cube
 from handvox_models.datasets.base import reading
 from handvox_models.datasets.folder import LABELS
 from handvox_models.datasets.pictures import read_picture
 from handvox_models.fusion.fuse import Fused, fuse
-from handvox_models.fusion.readings import Reader, Shot
 
 _LAYOUT = "a subfolder for each camera, with camera.json, depth_NAME.png and, for training, color_NAME.jpg"
 _MARKER = "fused.txt"
 
 
 @dataclass(frozen=True, eq=False)
-class _Shot(Shot):
+class _Shot:
+    view: View
     picture: Path | None
 
 
@@ -45,33 +46,26 @@ def _instants(root: Path) -> dict[str, list[Path]]:
     return shared
 
 
-def _shot(path: Path) -> _Shot:
+def _shot(path: Path, estimator: HandEstimator) -> _Shot:
+    stem, suffixes = "color_" + path.stem.removeprefix("depth_"), (".jpg", ".jpeg", ".png")
+    picture = next((p for p in path.parent.iterdir() if p.stem == stem and p.suffix.lower() in suffixes), None)
+    pixels = read_picture(picture) if picture else None
     with reading(path):
         (frame,) = read_frames(path)
-        view = View.of(frame, None)
+        view = estimator.modality.job(replace(frame, color=pixels), None, Options(), 1).view
         if view.space != "world":
             raise BadDataError("its camera.json has no camera_to_world, which fusing needs")
-    stem = "color_" + path.stem.removeprefix("depth_")
-    picture = next(
-        (
-            each
-            for each in path.parent.iterdir()
-            if each.stem == stem and each.suffix.lower() in (".jpg", ".jpeg", ".png")
-        ),
-        None,
-    )
-    pixels = read_picture(picture) if picture else None
-    if pixels is not None and pixels.shape[:2] != frame.pixels.shape:
-        raise BadDataError(f"{picture} and {path.name} differ in size; align the depth to the colour picture")
-    return _Shot(view, pixels, picture)
+    return _Shot(view, picture)
 
 
 def _labels(shots: list[_Shot], fused: Fused, out: Path) -> Iterator[dict[str, Any]]:
     """Each picture, with the hand in its own camera's axes, turned to face it."""
     for shot in shots:
+        if not (shot.picture and (beside := shot.view.beside)):
+            continue
         joints_m = shot.view.from_space(fused.hand.joints_m)
-        pixels = shot.view.pixels(joints_m)
-        if shot.picture is None or not ((pixels >= 0) & (pixels < shot.view.size)).all(1).mean() > 0.5:
+        pixels = beside.project(joints_m)
+        if ((pixels >= 0) & (pixels < beside.pixels.shape[1::-1])).all(1).mean() <= 0.5:
             continue
         name = Path(shot.picture.parent.name, shot.picture.name)
         (out / name.parent).mkdir(exist_ok=True)
@@ -107,16 +101,17 @@ def fuse_folder(estimator: HandEstimator, root: Path, out: Path, count: int, ove
     )
     if is_taken(out, overwrite or is_rerun):
         raise BadOptionError(f"{out} holds other files or corrected labels; choose another --out, or give --overwrite")
+    paired = estimator.bundle if estimator.bundle.color else replace(estimator.bundle, color=Bundle.open("color"))
     with staged(out, last=_MARKER) as stage:
-        _write(Reader(estimator, HandEstimator("color", estimator.backend.name)), instants, stage, count)
+        _write(HandEstimator(paired, estimator.backend.name), instants, stage, count)
         (stage / _MARKER).write_text(_marker(root, stage))
 
 
-def _write(reader: Reader, instants: dict[str, list[Path]], out: Path, count: int) -> None:
+def _write(estimator: HandEstimator, instants: dict[str, list[Path]], out: Path, count: int) -> None:
     with (out / LABELS).open("w") as labels, (out / "hands.jsonl").open("w") as hands:
         for name, paths in instants.items():
-            shots = list(map(_shot, paths))
-            if (fused := fuse(reader, shots, count)) is None:
+            shots = [_shot(path, estimator) for path in paths]
+            if (fused := fuse(estimator, [shot.view for shot in shots], count)) is None:
                 tell(f"{name}: no hand")
                 continue
             save_cloud(out / f"{name}.ply", fused.points_m, fused.parts)

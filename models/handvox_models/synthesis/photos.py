@@ -9,10 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageFilter
 
+from handvox.frames.camera import ColorCamera
+from handvox.frames.color_view import ColorView
 from handvox.modalities.color_crop import cropped, square
 from handvox.numerics.arrays import Array, Floats
 from handvox.voxels.cube import Cube
 from handvox_models.synthesis.backgrounds import SIDE as BACKGROUND_SIDE
+from handvox_models.synthesis.backgrounds import random_background
 from handvox_models.synthesis.capture import LEAST_SEEN_M2
 from handvox_models.synthesis.clips import gesture, staged_scene
 from handvox_models.synthesis.scenes import Scene, random_scene
@@ -88,6 +91,21 @@ def photograph(rng: Generator, made: Render, background: Array, cube: Cube, side
     behind = cropped(background, square(centre, size, rng.normal(size=3), rng.random() < 0.5), side)
     share = np.where(np.maximum(x, y) > SIDE / 2 - 2, np.float32(1), layers[3])
     return through_a_camera(rng, _exposed(rng, layers[:3], behind, share))
+
+
+def picture_beside(rng: Generator, scene: Scene) -> ColorView:
+    """Through a colour camera that is where the depth camera is, and is turned to the first hand or the main thing."""
+    centre_m = scene.hands[0].joints_m.mean(0) if scene.hands else scene.focus_m
+    centre_m = np.array([0, 0, 0.7]) if centre_m is None else centre_m
+    made, turn = render(rng, scene, centre_m, random_background(rng)), np.eye(4)
+    turn[:3, :3] = Cube.facing(centre_m, 1).axes.T
+    return ColorView(
+        whole_photograph(rng, made, random_background(rng)), ColorCamera(*made.pinhole.values, SIDE, SIDE, turn)
+    )
+
+
+def whole_photograph(rng: Generator, made: Render, background: Array) -> Array:
+    return photograph(rng, made, background, square(np.array([SIDE - 1, SIDE - 1, 0]) / 2, SIDE), SIDE)
 
 
 def staged_photo(phase: float = 0.3, side: int = 192, sway: float = -0.2) -> Array:

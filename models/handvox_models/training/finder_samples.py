@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox.hand.layout import own_layout
-from handvox.modalities.color_crop import square
 from handvox.modalities.color_finder import CELL_PX, HEIGHT, OFFSET_M, USUAL_SCALE, WIDTH
 from handvox.numerics.arrays import Array, Floats
 from handvox_models.datasets.pictures import Photo, pictured
 from handvox_models.synthesis.backgrounds import background_from, random_background
-from handvox_models.synthesis.photos import empty_render, hand_render, photograph
+from handvox_models.synthesis.photos import empty_render, hand_render, whole_photograph
 from handvox_models.synthesis.shading import SIDE
 from handvox_models.training.crops import reused, shuffled
 from handvox_models.training.losses import Batch, Figures
@@ -48,7 +47,7 @@ def _piece(photo: Photo, model_labelled: bool) -> _Piece:
 def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
     texture, background = random_background(rng, places), random_background(rng, places)
     made = (hand_render if rng.random() < 0.75 else empty_render)(rng, texture, feed.scenes)
-    pixels = photograph(rng, made, background, square(np.array([SIDE - 1, SIDE - 1, 0]) / 2, SIDE), SIDE)
+    pixels = whole_photograph(rng, made, background)
     hands = [pictured(hand, made.pinhole) for hand in made.hands]
     return _piece(
         Photo("", pixels, [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]), False
