@@ -1,20 +1,21 @@
 """Opens a source as the flags say."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
+from handvox.cli.console import tell
 from handvox.cli.flags import Reading
-from handvox.errors import BadOptionError, HandvoxError
-from handvox.frames.camera import Camera, same_shape
+from handvox.errors import BadFrameError, BadOptionError, HandvoxError
+from handvox.frames.camera import Camera, CameraFile, same_shape
 from handvox.frames.frame import Frame
-from handvox.frames.intrinsics import Intrinsics, of_field_of_view, of_file
+from handvox.frames.intrinsics import Intrinsics, of_field_of_view
 from handvox.frames.sources import is_live, open_source
 from handvox.frames.sources.contents import holds_only_pictures
 from handvox.frames.sources.entry import Entry
+from handvox.frames.sources.pairing import UnmatchedColorError
 
 _FIRST_FRAMES = 30  # a recording's colour may start after its depth
 
@@ -25,7 +26,7 @@ def _intrinsics(reading: Reading) -> Intrinsics | None:
         raise BadOptionError("give --camera or --fov, not both")
     if reading.fov is not None:
         return of_field_of_view(reading.fov)
-    return of_file(reading.camera) if reading.camera else None
+    return CameraFile(reading.camera) if reading.camera else None
 
 
 def default_model(source: Path, reading: Reading) -> str:
@@ -34,19 +35,39 @@ def default_model(source: Path, reading: Reading) -> str:
     if holds_only_pictures(source, has_camera):
         return "color"
     if is_live(source):
-        return "depth"
-    with suppress(HandvoxError):  # what is wrong with the depth is said when it is read
+        from handvox.frames.sources.realsense import has_color
+
+        return "rgbd" if has_color() else "depth"
+    try:
         for entry in islice(entries(source, reading, color=True), _FIRST_FRAMES):
-            if entry.has_color:
-                return "rgbd" if _colors_match(entry.load()) else "depth"
+            if entry.has_color and _colors_match(entry):
+                return "rgbd"
+    except UnmatchedColorError as error:
+        _tell_once(f"Reading depth without its colour: {error}")
+    except HandvoxError:
+        pass  # what is wrong with the depth is said when it is read
     return "depth"
 
 
-def _colors_match(frame: Frame) -> bool:
+def _colors_match(entry: Entry) -> bool:
+    """False for a bad frame, which says nothing about the others."""
+    try:
+        frame = entry.load()
+    except BadFrameError:
+        return False
     assert frame.color is not None
-    own = frame.camera and frame.camera.color
-    size = (own.width, own.height) if own else (frame.pixels.shape[1], len(frame.pixels))
-    return same_shape(size, (frame.color.shape[1], len(frame.color)))
+    own, size = frame.camera and frame.camera.color, (frame.color.shape[1], len(frame.color))
+    width, height = (own.width, own.height) if own else frame.pixels.shape[::-1]
+    if not same_shape((width, height), size):
+        other = "their camera" if own else "the depth"
+        raise UnmatchedColorError(
+            f"the pictures are {size[0]}x{size[1]} and {other} is {width}x{height}; "
+            "give the camera file a color with their intrinsics and pose, as docs/cameras.md shows"
+        )
+    return True
+
+
+_tell_once = cache(tell)  # each of a wildcard's files asks
 
 
 def entries(

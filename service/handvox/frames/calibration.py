@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from handvox.errors import BadCameraError
 from handvox.frames.camera_fields import Fields, Size, camera_fields, stated_size
 from handvox.frames.camera_files import FORMS
@@ -48,6 +50,7 @@ _COLOUR = re.compile(r"colou?r|rgb(?!d)|photo|video")
 _WEIGHTY = re.compile(r"scale|units?$|distort|coeff|mirror|flip|binning|crop|offset$|range$|rotate")
 _OWN_NAMES = ("depthunit", "depthscale", "distortion", "mirrored", "isrange", "maxdepth", "cameratoworld", "height")
 _OF_ALL_CAMERAS = ("depth_unit", "depth_scale", "mirrored", "is_range", "max_depth", "camera_to_world")
+_COLOUR_RANK = 2
 _MOST_NAMED, _MOST_VALUES = 6, 500_000
 
 _Path = tuple[str, ...]
@@ -90,7 +93,7 @@ class _Camera:
     def rank(self) -> int:
         """Depth's own is best, and one that is called colour is the last resort."""
         words = f"{self.name} {self.values.get('label', '')}".lower()
-        return 0 if "depth" in words else 2 if _COLOUR.search(words) else 1
+        return 0 if "depth" in words else _COLOUR_RANK if _COLOUR.search(words) else 1
 
     def fields(self, size: Size | None) -> Fields:
         _refuse_weighty([name[1:] for name in self.values if name[0] == "?"])
@@ -138,6 +141,18 @@ class Calibration:
             raise BadCameraError(f"the file holds no focal length and no intrinsic matrix; {FORMS}")
         best = min(camera.rank for camera in cameras)
         self._cameras = [camera for camera in cameras if camera.rank == best]
+        self._colors = [camera for camera in cameras if best < camera.rank == _COLOUR_RANK]
+
+    def has_unplaced_color(self, size: Size) -> bool:
+        """Whether it describes a colour camera, without its pose, that sees otherwise than this size of depth's."""
+        if self._color or not self._colors:
+            return False
+        try:
+            lenses = [self.fields(size), *(camera.fields(None) for camera in self._colors)]
+            depth, *colors = (np.divide([lens["fx"], lens["fy"]], [lens["cx"], lens["cy"]]) for lens in lenses)
+        except (BadCameraError, KeyError):
+            return True
+        return not any(np.allclose(color, depth, rtol=0.005) for color in colors)
 
     def fields(self, size: Size | None) -> Fields:
         """`Camera`'s arguments for frames of this width and height."""

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -128,22 +128,7 @@ class Camera:
     @classmethod
     def load(cls, path: str | Path, size: Size | None = None) -> "Camera":
         """Read a calibration file. The frames' `size`, as width and height, chooses among its modes."""
-        return cls.reader(Path(path))(size)
-
-    @classmethod
-    def reader(cls, path: Path) -> Callable[[Size | None], "Camera"]:
-        """Reads the file once, and gives its camera for any size of frame."""
-        with naming(path):
-            calibration = Calibration(parse_calibration(read_start(path, MOST_JSON_BYTES), MOST_JSON_BYTES))
-
-        def camera(size: Size | None) -> Camera:
-            with naming(path):
-                values = calibration.fields(size)
-                if isinstance(values.get("rays"), str):
-                    values["rays"] = decode_npy(read_start(path.parent / values["rays"], MOST_BYTES))
-                return cls(**values)
-
-        return camera
+        return CameraFile(Path(path))(size)
 
     def given(self) -> dict[str, Any]:
         """The fields that are not at their defaults."""
@@ -184,6 +169,26 @@ class Camera:
                 f"cx={self.cx:g} and cy={self.cy:g} are far from the middle of a {width}x{height} frame; give the "
                 "intrinsics of this resolution or, for a cropped frame, set cropped to true"
             )
+
+
+class CameraFile:
+    """A calibration file, read now and once. Called with a size of frame, it gives the camera for that."""
+
+    def __init__(self, path: Path) -> None:
+        with naming(path):
+            self._calibration = Calibration(parse_calibration(read_start(path, MOST_JSON_BYTES), MOST_JSON_BYTES))
+        self.path, self._cameras = path, lru_cache(maxsize=4)(self._camera)
+        self.has_unplaced_color = lru_cache(maxsize=4)(self._calibration.has_unplaced_color)
+
+    def __call__(self, size: Size | None) -> Camera:
+        return self._cameras(size)
+
+    def _camera(self, size: Size | None) -> Camera:
+        with naming(self.path):
+            values = self._calibration.fields(size)
+            if isinstance(values.get("rays"), str):
+                values["rays"] = decode_npy(read_start(self.path.parent / values["rays"], MOST_BYTES))
+            return Camera(**values)
 
 
 def _number(name: str, value: Any) -> float | None:

@@ -155,11 +155,19 @@ def _azure(values: Mapping[str, Any], size: Size | None) -> Fields:
     if size is None or size not in _AZURE_MODES or len(numbers) < 14:
         modes = ", ".join(f"{width}x{height}" for width, height in _AZURE_MODES)
         raise BadCameraError(f"an Azure Kinect calibration needs frames of one of its depth modes: {modes}")
-    (cx, cy, fx, fy, k1, k2, k3, k4, k5, k6, _, _, p2, p1), (side, left, top) = (
-        numbers[:14].tolist(),
-        _AZURE_MODES[size],
-    )
-    intrinsics = {"fx": fx * side, "fy": fy * side, "cx": cx * side - left - 0.5, "cy": cy * side - top - 0.5}
+    side, left, top = _AZURE_MODES[size]
+    return azure_lens(numbers.tolist(), (side, side), (left, top))
+
+
+def azure_lens(parameters: list[float], sensor: Size, corner: tuple[int, int]) -> Fields:
+    """Its `ModelParameters`, which are fractions of the sensor, for a picture that starts at this pixel of it."""
+    (cx, cy, fx, fy, k1, k2, k3, k4, k5, k6, _, _, p2, p1), (width, height) = parameters[:14], sensor
+    intrinsics = {
+        "fx": fx * width,
+        "fy": fy * height,
+        "cx": cx * width - corner[0] - 0.5,
+        "cy": cy * height - corner[1] - 0.5,
+    }
     return intrinsics | {"distortion": (k1, k2, p1, p2, k3, k4, k5, k6), "cropped": True}
 
 

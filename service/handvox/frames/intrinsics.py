@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 
 from handvox.errors import BadCameraError
 from handvox.frames.camera import Camera
@@ -25,11 +24,6 @@ def raw_size(intrinsics: Intrinsics | None) -> tuple[int | None, int | None]:
     except BadCameraError:
         camera = None
     return (camera.width, camera.height) if camera else (None, None)
-
-
-def of_file(path: Path) -> Intrinsics:
-    """The file is read now, and once."""
-    return lru_cache(maxsize=4)(Camera.reader(path))
 
 
 def of_field_of_view(degrees: float) -> Intrinsics:

@@ -1,36 +1,42 @@
 """What a source holds, told from its names and first bytes: depth, or pictures alone."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
-from handvox.frames.sources import folders
+from handvox.frames.sources import folders, is_webcam
+from handvox.frames.sources.azure_kinect import is_plain_video
 
 _EITHER = (".png", ".tif", ".tiff")
-_HEAD_BYTES = 2**16
 
 
 def holds_only_pictures(path: Path, has_camera: bool) -> bool:
     """An 8-bit PNG or TIFF that comes with a camera was meant as depth, and is left to be refused as that."""
-    if path.is_dir():
-        if folders.recordings_in(path):
+    if is_webcam(path):
+        return True
+    if not path.is_dir():
+        return path.is_file() and bool(_is_picture(path, has_camera))
+    has_picture = False
+    for file in [*folders.recordings_in(path), *folders.depth_files(path)]:
+        if (is_picture := _is_picture(file, has_camera)) is False:
             return False
-        files = folders.depth_files(path) or folders.picture_files(path)
-        return bool(files) and all(_is_picture(file, has_camera) for file in files)
-    if not path.is_file():
-        return False
-    if path.suffix.lower() == ".mkv":
-        with path.open("rb") as file:
-            return b"DEPTH" not in file.read(_HEAD_BYTES)
-    return path.suffix.lower() in folders.VIDEOS or _is_picture(path, has_camera)
+        has_picture = has_picture or bool(is_picture)
+    others = (file for file in folders.picture_files(path) if file.suffix.lower() not in _EITHER)
+    return has_picture or any(others) or bool(folders.videos_in(path))
 
 
-def _is_picture(file: Path, has_camera: bool) -> bool:
-    if file.suffix.lower() not in _EITHER:
-        return file.suffix.lower() in folders.PICTURE_FILES
-    if has_camera or folders.camera_file_for(file.parent) or folders.snapshot_notes(file).is_file():
+def _is_picture(file: Path, has_camera: bool) -> bool | None:
+    """Whether it is a picture or a video, and not depth. None if it cannot be read."""
+    suffix = file.suffix.lower()
+    if suffix == ".mkv":
+        return is_plain_video(file)
+    if suffix not in _EITHER:
+        return suffix in (*folders.PICTURE_FILES, *folders.VIDEOS)
+    called_depth = "depth" in file.stem.lower() or file.absolute().parent.name.lower() == "depth"
+    if has_camera or called_depth or folders.camera_file_for(file.parent):
         return False
-    with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError), Image.open(file) as picture:
-        return not picture.mode.startswith(("I", "F")) and ";16" not in str(picture.tile[0].args)
-    return False
+    try:
+        with Image.open(file, formats=("PNG", "TIFF", "JPEG", "WEBP")) as picture:
+            return not picture.mode.startswith(("I", "F")) and ";16" not in str(picture.tile)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None if suffix == ".png" else False  # Pillow cannot open every TIFF of depth

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from handvox.errors import BadCameraError, BadFrameError, HandvoxError, needs_ex
 from handvox.frames import intrinsics as cameras
 from handvox.frames.array_files import depth_in_npz, npy_header
 from handvox.frames.calibration import Calibration
-from handvox.frames.camera import Camera
+from handvox.frames.camera import Camera, CameraFile
 from handvox.frames.decode import decode_depth, decode_tiff_page, tiff_pages
 from handvox.frames.frame import Frame, as_depth
 from handvox.frames.intrinsics import NO_INTRINSICS, Intrinsics
@@ -21,7 +20,8 @@ from handvox.frames.limits import NOT_DEPTH, check_bytes, check_size
 from handvox.frames.picture import decode_picture
 from handvox.frames.sources import folders
 from handvox.frames.sources.entry import Entry
-from handvox.frames.sources.pairing import picture_for
+from handvox.frames.sources.folder_colors import picture_for
+from handvox.frames.sources.pairing import UnmatchedColorError, with_picture
 from handvox.numerics.arrays import Array
 
 _MOST_NPZ_BYTES = 2**30  # unpacked; such a stack is read whole
@@ -58,7 +58,7 @@ def file_entries(
             return iter(())
         raise _no_frames(path, folders.DEPTH_FILES)
     if intrinsics is None and (beside := folders.camera_file_for(files[0].parent)):
-        intrinsics = cameras.of_file(beside)
+        intrinsics = CameraFile(beside)
     if intrinsics is None and not any(folders.snapshot_notes(file).is_file() for file in files):
         if files[0].suffix.lower() not in folders.DEPTH_FILES:  # a file that is no frame has a truer cause
             _load(files[0], None, None, None, dtype)
@@ -70,7 +70,7 @@ def file_entries(
     def entry(file: Path, index: int | None, time: float | None) -> Entry:
         load = partial(_load, file, index, intrinsics, time, dtype)
         if color and index is None and (picture := picture_for(file)):
-            return Entry(file.name, partial(_with_picture, load, picture), has_color=True)
+            return with_picture(Entry(file.name, partial(_placed, load, file, intrinsics)), partial(_pixels, picture))
         return Entry(_name(file, index), load)
 
     return (entry(*part, time) for part, time in timed)
@@ -95,18 +95,29 @@ def _readable() -> Iterator[None]:
         raise BadFrameError(f"the file cannot be read: {error.strerror}") from None
 
 
-def _load_picture(path: Path, timestamp: float | None) -> Frame:
+def _pixels(picture: Path) -> Array:
     with _readable():
-        check_bytes(path.stat().st_size)
-        return Frame(None, timestamp, source=path.name, color=decode_picture(path.read_bytes()))
+        check_bytes(picture.stat().st_size)
+        return decode_picture(picture.read_bytes())
 
 
-def _with_picture(load: Callable[[], Frame], picture: Path) -> Frame:
+def _load_picture(path: Path, timestamp: float | None) -> Frame:
+    return Frame(None, timestamp, source=path.name, color=_pixels(path))
+
+
+def _placed(load: Callable[[], Frame], file: Path, intrinsics: Intrinsics | None) -> Frame:
+    """The frame, unless its picture is known to be from another camera, whose pose is not known."""
     frame = load()
-    try:
-        return replace(frame, color=_load_picture(picture, None).color)
-    except HandvoxError as error:
-        raise type(error)(f"its picture {picture.name}: {error}") from None
+    if frame.camera and frame.camera.color:
+        return frame
+    cure = "give the camera file a color with depth_to_color, as docs/cameras.md shows"
+    if folders.snapshot_notes(file).is_file():
+        raise UnmatchedColorError(f"RealSense Viewer does not align a snapshot's colour to its depth; {cure}")
+    if isinstance(intrinsics, CameraFile) and intrinsics.has_unplaced_color(frame.pixels.shape[::-1]):
+        raise UnmatchedColorError(
+            f"{intrinsics.path.name} has a colour camera but not its pose; {cure} or, for aligned pictures, remove it"
+        )
+    return frame
 
 
 @lru_cache(maxsize=1)

@@ -80,6 +80,13 @@ def picture_files(folder: Path) -> list[Path]:
     return _either(files, lambda stem: "depth" in stem.lower())
 
 
+def videos_in(path: Path) -> list[Path]:
+    """The file, if it is a video; or those of a folder that has no pictures."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in VIDEOS else []
+    return [] if picture_files(path) else _in_order(path, lambda file: file.suffix.lower() in VIDEOS)
+
+
 def _listed_times(path: Path) -> dict[str | int, float]:
     """A line is seconds and, optionally, a file's name. Lines without one are keyed by their place."""
     times: dict[str | int, float] = {}

@@ -1,75 +1,84 @@
-"""Which picture goes with a depth frame: a file's by its name, a recording's by its time."""
+"""Joins depth frames with their pictures, in time and in space."""
 
-import re
-from bisect import bisect
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from handvox.frames.sources.folders import OVERLAY_ENDING, PICTURE_FILES
+import numpy as np
+
+from handvox.errors import BadCameraError, HandvoxError
+from handvox.frames.camera import ColorCamera
+from handvox.frames.camera_fields import Fields
+from handvox.frames.frame import Frame
+from handvox.frames.sources.entry import Entry
+from handvox.numerics.arrays import Array, Floats
 
 MOST_APART_S = 0.02  # a little over half a frame at 30 a second; a quick hand moves a finger's width in this time
-_ROLE = re.compile(r"depth|colou?r|rgb")
-_COLOR = re.compile(r"colou?r|rgb")
-_SECONDS = re.compile(r"\d+\.\d+")
+_MOST_WAITING = 30  # frames by which one stream may be stored behind the other
 
 
-def _key(name: str) -> str:
-    """What is left of a name without the words depth, color and rgb."""
-    return _ROLE.sub("", name.lower()).strip("_-. ")
-
-
-def _is_color(name: str) -> bool:
-    return bool(_COLOR.search(name.lower())) and "depth" not in name.lower()
+class UnmatchedColorError(BadCameraError):
+    """The source has colour, but nothing says which of its pixels show which of the depth's."""
 
 
 @dataclass(frozen=True)
-class _Listing:
-    by_key: dict[str, Path]  # pictures
-    called_color: dict[str, Path]  # those whose own names say so
-    by_time: list[tuple[float, Path]]  # those that are named by their seconds, in order
-    folders: dict[str, Path]  # of colour
+class Timed[Image]:
+    seconds: float
+    is_depth: bool
+    image: Image
 
 
-def _listing(folder: Path) -> _Listing:
-    return _listed(folder, folder.stat().st_mtime_ns)
+def paired[Image](images: Iterable[Timed[Image]], *, has_color: bool) -> Iterator[tuple[Image, Image | None]]:
+    """Each depth image, in order, with the picture nearest in time, or None if none is near enough."""
+    depths: deque[Timed[Image]] = deque()
+    pictures: deque[Timed[Image]] = deque(maxlen=_MOST_WAITING)
 
+    def oldest() -> tuple[Image, Image | None]:
+        depth = depths.popleft()
+        while pictures and pictures[0].seconds < depth.seconds - MOST_APART_S:
+            pictures.popleft()
+        near = [picture for picture in pictures if abs(picture.seconds - depth.seconds) <= MOST_APART_S]
+        return depth.image, min(near, key=lambda picture: abs(picture.seconds - depth.seconds)).image if near else None
 
-@lru_cache(maxsize=8)  # each of a folder's files asks
-def _listed(folder: Path, _changed: int) -> _Listing:
     try:
-        paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), reverse=True)
-    except PermissionError:  # the folder above the frames need not be the user's
-        paths = []
-    files = [
-        path
-        for path in paths
-        if path.suffix.lower() in PICTURE_FILES
-        and not (path.name.endswith(OVERLAY_ENDING) or "depth" in path.stem.lower())
-    ]
-    return _Listing(
-        {_key(file.stem): file for file in files},
-        {_key(file.stem): file for file in files if _is_color(file.stem)},
-        sorted((float(file.stem), file) for file in files if _SECONDS.fullmatch(file.stem)),
-        {_key(path.name): path for path in paths if _is_color(path.name) and path.is_dir()},
-    )
+        for timed in images:
+            (depths if timed.is_depth else pictures).append(timed)
+            # Once a later picture has come, no nearer one will.
+            while len(depths) > _MOST_WAITING or (
+                depths and (not has_color or (pictures and pictures[-1].seconds >= depths[0].seconds))
+            ):
+                yield oldest()
+    except Exception:  # a recording that breaks off still gives all the depth before the break
+        yield from (oldest() for _ in range(len(depths)))
+        raise
+    yield from (oldest() for _ in range(len(depths)))
 
 
-def picture_for(file: Path) -> Path | None:
-    """A depth file's picture: beside it, in its folder's `color` or `rgb`, or in one of those beside `depth`."""
-    folder, key = file.absolute().parent, _key(file.stem)
-    own = _listing(folder)
-    if "depth" in file.stem.lower() and key in own.called_color:
-        return own.called_color[key]
-    colors = own.folders.get("")
-    if colors is None and "depth" in folder.name.lower():
-        colors = _listing(folder.parent).folders.get(_key(folder.name))
-    if colors is None:
-        return None
-    pictures = _listing(colors)
-    if key in pictures.by_key or not _SECONDS.fullmatch(file.stem):
-        return pictures.by_key.get(key)
-    seconds = float(file.stem)
-    after = bisect(pictures.by_time, seconds, key=lambda timed: timed[0])
-    near = [(abs(time - seconds), path) for time, path in pictures.by_time[max(after - 1, 0) : after + 1]]
-    return min(near)[1] if near and min(near)[0] <= MOST_APART_S else None
+def with_picture(entry: Entry, picture: Callable[[], Array] | None) -> Entry:
+    """`picture` decodes the frame's colour."""
+    return Entry(entry.name, partial(_both, entry.load, picture), has_color=True) if picture else entry
+
+
+def _both(load: Callable[[], Frame], picture: Callable[[], Array]) -> Frame:
+    frame = load()
+    try:
+        return replace(frame, color=picture())
+    except HandvoxError as error:
+        raise type(error)(f"its picture: {error}") from None
+
+
+def from_columns(rotation: Any, translation: Any) -> Floats:
+    """A (4, 4) pose from a rotation that is stored column by column, as RealSense stores it."""
+    pose = np.eye(4)
+    pose[:3] = np.c_[np.array(rotation, float).reshape(3, 3).T, np.array(translation, float)]
+    return pose
+
+
+def color_camera(lens: Fields, depth_to_color: Floats) -> ColorCamera:
+    """`lens` is `Camera`'s arguments."""
+    if "rays" in lens:
+        raise UnmatchedColorError("the colour camera has a fisheye lens, which is not read")
+    values: Fields = {name: lens.get(name) for name in ("fx", "fy", "cx", "cy", "width", "height", "distortion")}
+    return ColorCamera(**values, depth_to_color=depth_to_color)

@@ -1,16 +1,29 @@
-"""ROS's image messages, raw and compressed, to depth arrays."""
+"""ROS's image messages, raw and compressed, to arrays of depth or colour."""
 
+import re
 import struct
 from typing import Any
 
 import numpy as np
 
-from handvox.errors import BadFrameError
+from handvox.errors import BadFrameError, needs_extra
 from handvox.frames.decode import PNG, decode_depth
-from handvox.frames.limits import NOT_DEPTH, check_size
+from handvox.frames.limits import MOST_BYTES, NOT_DEPTH, check_bytes, check_size
+from handvox.frames.picture import decode_picture
 from handvox.numerics.arrays import Array, kernel
 
 _TYPES = {"16uc1": "u2", "mono16": "u2", "z16": "u2", "32fc1": "f4", "64fc1": "f8"}
+# Each colour encoding's name in FFmpeg, and its bytes a pixel.
+_COLORS = {
+    "rgb8": ("rgb24", 3),
+    "bgr8": ("bgr24", 3),
+    "rgba8": ("rgba", 4),
+    "bgra8": ("bgra", 4),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), ("yuyv422", 2)),
+    **dict.fromkeys(("uyvy", "yuv422"), ("uyvy422", 2)),
+    **{name: (name, 1) for name in ("bayer_rggb8", "bayer_bggr8", "bayer_gbrg8", "bayer_grbg8")},
+}
+_ZSTD = re.compile(r"(\w+); zstd; (\d+)x(\d+) step=(\d+)")  # RealSense's format for what PNG cannot hold
 _HEADER = struct.Struct("<iff")  # of `compressedDepth`: a format, and two terms of the inverse depth
 
 
@@ -27,13 +40,61 @@ def depth_of(image: Any) -> Array:
         return _decompressed(image.format, image.data.tobytes())
     if not holds_depth(image):
         raise BadFrameError(f"the image is {image.encoding!r:.20}: {NOT_DEPTH}")
-    check_size(image.width, image.height)
     dtype = np.dtype((">" if image.is_bigendian else "<") + _TYPES[image.encoding.lower()])
-    if len(image.data) != image.step * image.height or image.step < image.width * dtype.itemsize:
-        raise BadFrameError(
-            f"the image has {len(image.data)} bytes, which is not {image.height} rows of {image.width} pixels"
-        )
-    return np.ndarray((image.height, image.width), dtype, image.data, strides=(image.step, dtype.itemsize))
+    return _rows(image.data, image.width, image.height, image.step, dtype.itemsize).view(dtype)
+
+
+def holds_color(image: Any) -> bool:
+    if not hasattr(image, "format"):
+        return image.encoding.lower() in _COLORS
+    if zstd := _ZSTD.match(image.format):
+        return zstd[1].lower() in _COLORS
+    return bool(re.match(r"(rgb|bgr|yuv|yuy|uyvy|jpe?g|png)", image.format, re.IGNORECASE)) and not holds_depth(image)
+
+
+def color_of(image: Any) -> Array:
+    """(H, W, 3) bytes: red, green, blue."""
+    if not holds_color(image):
+        raise BadFrameError("the colour topic has an image that is not in colour")
+    if not hasattr(image, "format"):
+        return _converted(image.encoding, image.data, image.width, image.height, image.step)
+    if zstd := _ZSTD.match(image.format):
+        from imagecodecs import ZstdError, zstd_decode
+
+        width, height, step = map(int, zstd.groups()[1:])
+        check_bytes(step * height, 2 * MOST_BYTES)
+        try:
+            data = np.frombuffer(zstd_decode(image.data, out=step * height), np.uint8)
+        except ZstdError as error:
+            raise BadFrameError("the compressed colour image is truncated or corrupt") from error
+        return _converted(zstd[1], data, width, height, step)
+    pixels = decode_picture(image.data.tobytes())
+    # ROS names the order in which OpenCV was given the channels, and OpenCV takes the first for blue.
+    return np.ascontiguousarray(pixels[..., ::-1]) if "compressed rgb" in image.format else pixels
+
+
+def _rows(data: Array, width: int, height: int, step: int, pixel_bytes: int) -> Array:
+    """Each row's bytes, without its padding."""
+    check_size(width, height)
+    if len(data) != step * height or step < width * pixel_bytes:
+        raise BadFrameError(f"the image has {len(data)} bytes, which is not {height} rows of {width} pixels")
+    return data.reshape(height, step)[:, : width * pixel_bytes]
+
+
+def _converted(encoding: str, data: Array, width: int, height: int, step: int) -> Array:
+    name, pixel_bytes = _COLORS[encoding.lower()]
+    rows = _rows(data, width, height, step, pixel_bytes)
+    if name == "rgb24":
+        return np.ascontiguousarray(rows).reshape(height, width, 3)
+    if pixel_bytes < 3 and (width % 2 or (pixel_bytes == 1 and (height % 2 or height < 4))):
+        raise BadFrameError(f"a {encoding} image cannot be {width}x{height}")
+    with needs_extra("recordings"):
+        import av
+
+    picture = av.VideoFrame(width, height, name)
+    plane = picture.planes[0]
+    np.ndarray(rows.shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))[:] = rows
+    return np.ascontiguousarray(picture.to_ndarray(format="rgb24"))
 
 
 def _decompressed(form: str, data: bytes) -> Array:
