@@ -57,6 +57,9 @@ class Animation(Writer):
     def _add_hand(self, gltf: Gltf, name: str, side: Side, hands: Array) -> None:
         """Its nodes hold its first pose, for programs that do not play. In a gap, its skeleton has the scale 0."""
         translations, rotations, size = _local_poses(hands, self._axes)
+        # So it shrinks to where it is first seen: three.js culls a skinned mesh by its place in the first frame drawn.
+        origin_m = translations[0, _WRIST].copy()
+        translations[:, _WRIST] -= origin_m
         first, times_s = gltf.count("nodes"), np.array(self._times_s)
         joints, keys = [first + joint for joint in range(len(XR_NAMES))], gltf.accessor(times_s[hands["frame"]], True)
         for joint, joint_name in enumerate(XR_NAMES):
@@ -68,7 +71,7 @@ class Animation(Writer):
             node = gltf.add("nodes", name=f"{name}_{joint_name}", children=children, **pose)
             for path, values in paths.items():
                 gltf.animate(node, path, keys, values, "LINEAR")
-        skeleton = gltf.add("nodes", name=f"{name}_skeleton", children=[joints[_WRIST]])
+        skeleton = gltf.add("nodes", name=f"{name}_skeleton", children=[joints[_WRIST]], translation=origin_m.tolist())
         add_skinned_mesh(gltf, side, joints, skeleton, f"{name}_hand")
         shown = np.zeros((len(times_s), 3))
         shown[hands["frame"]] = 1
