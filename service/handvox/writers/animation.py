@@ -17,25 +17,31 @@ from handvox.writers.columns import hand_columns
 from handvox.writers.timeline import Timeline
 
 GENERATOR = "handvox animation"
-_PARENTS, _WRIST = np.array(XR_PARENTS), XR_PARENTS.index(-1)
+_WRIST = XR_PARENTS.index(-1)
 
 
-def _local_poses(hands: Array, axes: Axes) -> tuple[Floats, Floats, Floats]:
-    """Of N records, in glTF's axes: each joint's translation (N, 26, 3) and rotation (N, 26, 4) in its parent's space,
-    and the hand's size (N, 1), which the wrist carries as its scale."""
+def _pose(hands: Array, joint: int, axes: Axes) -> tuple[Floats, Floats]:
+    """A joint's positions (N, 3) and rotations (N, 3, 3) in N records, in glTF's axes."""
     signs = AXIS_SIGNS[axes] * AXIS_SIGNS["openxr"]
-    positions_m = hands["openxr_positions"] * signs
-    # Unity's joints point their own z the other way.
-    frames = signs[:, None] * rotation_matrices(hands["openxr_rotations"]) * (1, 1, signs.prod())
+    own_signs = (1, 1, -1 if axes == "unity" else 1)  # Unity's joints point their own z the other way
+    rotations = signs[:, None] * rotation_matrices(hands["openxr_rotations"][:, joint]) * own_signs
+    return hands["openxr_positions"][:, joint] * signs, rotations
+
+
+def _keys(hands: Array, joint: int, axes: Axes, origin_m: Floats) -> dict[str, Floats]:
+    """A joint's channels, in its parent's space. The wrist's scale is the hand's size."""
     size = hands["openxr_radii"][:, :1] / xr_radii_m()[0]
-    to_parent = frames[:, _PARENTS].swapaxes(2, 3)
-    translations = (to_parent @ (positions_m - positions_m[:, _PARENTS])[..., None])[..., 0] / size[..., None]
-    turns = to_parent @ frames
-    translations[:, _WRIST], turns[:, _WRIST] = positions_m[:, _WRIST], frames[:, _WRIST]
-    rotations = quaternions(turns.reshape(-1, 3, 3)).reshape(len(hands), -1, 4)
+    positions_m, rotations = _pose(hands, joint, axes)
+    if joint == _WRIST:
+        keys = {"translation": positions_m - origin_m, "scale": size.repeat(3, 1)}
+    else:
+        parents_m, parent_rotations = _pose(hands, XR_PARENTS[joint], axes)
+        keys = {"translation": np.einsum("nij,ni->nj", parent_rotations, positions_m - parents_m) / size}
+        rotations = parent_rotations.swapaxes(1, 2) @ rotations
+    turns = quaternions(rotations)
     # q and -q are the same rotation, but Blender blends keys number by number.
-    rotations[1:] *= np.where((rotations[1:] * rotations[:-1]).sum(-1, keepdims=True) < 0, -1, 1).cumprod(0)
-    return translations, rotations, size
+    turns[1:] *= np.where((turns[1:] * turns[:-1]).sum(1, keepdims=True) < 0, -1, 1).cumprod(0)
+    return keys | {"rotation": turns}
 
 
 class Animation(Writer):
@@ -56,21 +62,17 @@ class Animation(Writer):
 
     def _add_hand(self, gltf: Gltf, name: str, side: Side, hands: Array) -> None:
         """Its nodes hold its first pose, for programs that do not play. In a gap, its skeleton has the scale 0."""
-        translations, rotations, size = _local_poses(hands, self._axes)
-        # So it shrinks to where it is first seen: three.js culls a skinned mesh by its place in the first frame drawn.
-        origin_m = translations[0, _WRIST].copy()
-        translations[:, _WRIST] -= origin_m
         first, times_s = gltf.count("nodes"), np.array(self._times_s)
-        joints, keys = [first + joint for joint in range(len(XR_NAMES))], gltf.accessor(times_s[hands["frame"]], True)
+        joints, seen = [first + joint for joint in range(len(XR_NAMES))], gltf.accessor(times_s[hands["frame"]], True)
+        # It shrinks to where it is first seen, since three.js culls a skinned mesh by its place when first drawn.
+        (origin_m,), _ = _pose(hands[:1], _WRIST, self._axes)
         for joint, joint_name in enumerate(XR_NAMES):
-            paths = {"translation": translations[:, joint], "rotation": rotations[:, joint]}
-            if joint == _WRIST:
-                paths["scale"] = size.repeat(3, 1)
-            pose = {path: values[0].tolist() for path, values in paths.items()}
-            children = (first + np.flatnonzero(joint == _PARENTS)).tolist()
+            keys = _keys(hands, joint, self._axes, origin_m)
+            pose = {path: values[0].tolist() for path, values in keys.items()}
+            children = [node for node, parent in zip(joints, XR_PARENTS, strict=True) if parent == joint]
             node = gltf.add("nodes", name=f"{name}_{joint_name}", children=children, **pose)
-            for path, values in paths.items():
-                gltf.animate(node, path, keys, values, "LINEAR")
+            for path, values in keys.items():
+                gltf.animate(node, path, seen, values, "LINEAR")
         skeleton = gltf.add("nodes", name=f"{name}_skeleton", children=[joints[_WRIST]], translation=origin_m.tolist())
         add_skinned_mesh(gltf, side, joints, skeleton, f"{name}_hand")
         shown = np.zeros((len(times_s), 3))

@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from handvox.errors import needs_extra
@@ -16,7 +17,7 @@ with needs_extra("recordings", "a video"):
 
 _MAKER = "handvox"
 _TICK_S = Fraction(1, 90000)
-_SETTINGS = {"crf": "20", "preset": "veryfast"}
+_SETTINGS = {"crf": "20", "preset": "superfast"}
 
 
 def is_own_video(path: Path) -> bool:
@@ -38,7 +39,7 @@ def video_in(file: BinaryIO, size: tuple[int, int]) -> Iterator[Callable[[Image.
 
         def add(picture: Image.Image, time_s: float) -> None:
             fitted = picture if picture.size == size else ImageOps.pad(picture, size)
-            frame = av.VideoFrame.from_image(fitted.crop((0, 0, codec.width, codec.height)))
+            frame = av.VideoFrame.from_ndarray(np.asarray(fitted.crop((0, 0, codec.width, codec.height))), "rgb24")
             frame = frame.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)
             frame.pts, frame.time_base = round(time_s / _TICK_S), _TICK_S
             mp4.mux(track.encode(frame))
