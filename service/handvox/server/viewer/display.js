@@ -1,61 +1,146 @@
-// Shows results: depth with its overlay, the mesh, the frame rate and the latency.
-import { FINGER_COLOURS, MeshView, SIDE_COLOURS } from "./scene.js";
+// Shows results: the frame with its skeletons, the hands in 3D, and what state the source is in.
+import { FINGER_COLOURS, MeshView, SIDE_COLOURS, labelOf } from "./scene.js";
+import { element } from "./server.js";
 
-const CANVAS_WIDTH = 960;
-export const element = (id) => document.getElementById(id);
+const CANVAS_SIDE = 960;
+const INSET_WIDTH = 240;
+const STALLED_MS = 2000;
 
-// A packed message is a length, that much JSON, the vertices that the JSON points to, and perhaps a picture.
-export function unpack(buffer) {
-  const start = 4 + new DataView(buffer).getUint32(0, true);
-  const body = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, start - 4)));
-  let end = start;
-  for (const hand of (body.result ?? body).hands) {
-    for (const place of [hand.vertices, hand.occupancy?.values, hand.cloud?.points]) if (place) end += place.length;
-    hand.vertices &&= new Float32Array(buffer, start + hand.vertices.offset, hand.vertices.length / 4);
-    if (hand.cloud) hand.cloud.points = new Float32Array(buffer, start + hand.cloud.points.offset, hand.cloud.points.length / 4);
-  }
-  return { body, tail: new Blob([new Uint8Array(buffer, end)]) };
+// A live region is read aloud again whenever its text is set.
+function write(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
 }
 
+// The server's advice, less the options that this page lacks.
+const forThisPage = (text) => text.replace(/,? or give a box/, "");
+
 export class Display {
+  #times = [];
+  #notes = new Set();
+  #watchdog;
+  #running = null; // the state of a source that has more frames to show
+  #paused = false;
+
   constructor() {
-    this.times = [];
     try {
-      this.meshView = new MeshView(element("mesh"));
+      this.meshView = new MeshView(element("mesh"), element("labels"));
     } catch {
-      element("mesh").nextElementSibling.textContent = "The 3D view needs WebGL";
+      write("hint", "The 3D view needs WebGL");
+      element("reset").hidden = true;
     }
   }
 
-  show({ result, topology, picture, width, latency, axes = "opencv", still = false }) {
-    this.drawDepth(result.hands, topology.joint_parents, picture, width);
-    this.meshView?.show(result.hands.filter((hand) => hand.vertices), topology.faces.flat(), axes, still);
+  // Takes the last frame and its hands away, so that they cannot pass for the next one's.
+  clear(state, message, caption) {
+    this.#running = null;
+    this.#setState(state);
+    this.#blank(true);
+    this.meshView?.show([]);
+    for (const id of ["hands", "latency"]) write(id, "");
+    write("message", forThisPage(message));
+    if (caption !== undefined) write("caption", caption);
+  }
+
+  waitFor(message) {
+    if (document.body.dataset.state === "Loading") write("message", message);
+  }
+
+  note(text) {
+    write("notes", [...this.#notes.add(text)].join("\n"));
+  }
+
+  clearNotes() {
+    this.#notes.clear();
+    write("notes", "");
+  }
+
+  setPaused(paused) {
+    this.#paused = paused;
+    if (this.#running) this.#setState(paused ? "Paused" : this.#running);
+  }
+
+  async show(shown, signal) {
+    const { result, topology, width, latency, caption, state, still, mirrored, axes = "opencv" } = shown;
+    const picture = shown.picture && (await createImageBitmap(shown.picture));
+    const inset = shown.inset && (await createImageBitmap(shown.inset, { resizeWidth: INSET_WIDTH }).catch(() => null));
+    signal.throwIfAborted();
+    this.#blank(!picture);
+    if (picture) drawPicture(picture, result.hands, topology.joint_parents, width, mirrored);
+    if (picture) picture.close();
+    if (inset) Object.assign(element("inset"), { width: inset.width, height: inset.height });
+    if (inset) element("inset").getContext("bitmaprenderer").transferFromImageBitmap(inset);
+    element("inset").hidden = !inset;
+    this.meshView?.show(result.hands, { topology, axes, still, mirrored, aboutWrist: result.space === "wrist" });
+
+    this.#running = state === "Still" ? null : state;
+    this.#setState(this.#running && this.#paused ? "Paused" : state);
+    if (this.#running && !this.#paused) this.#countFrame();
+    write("caption", caption);
+    write("latency", latency === undefined ? "" : `${latency.toFixed(0)} ms`);
+    const hands = result.hands.map((hand) => `${hand.side} hand, score ${hand.score.toFixed(2)}`);
+    write("hands", hands.join(" · ") || "no hand");
+    write("message", forThisPage(result.error?.message ?? result.reason ?? ""));
+  }
+
+  #blank(isBlank) {
+    document.body.classList.toggle("blank", isBlank);
+    if (isBlank) element("inset").hidden = true;
+  }
+
+  #setState(state) {
+    document.body.dataset.state = state;
+    write("state", state);
+    clearTimeout(this.#watchdog);
+    if (state === this.#running) {
+      this.#watchdog = setTimeout(() => {
+        this.#setState("Stalled");
+        write("message", "No new frame is arriving.");
+      }, STALLED_MS);
+    } else {
+      this.#times = [];
+      write("rate", "");
+    }
+  }
+
+  #countFrame() {
     const now = performance.now();
-    this.times = still ? [] : [...this.times.filter((time) => now - time < 1000), now];
-    element("rate").value = this.times.length > 1 ? `${(((this.times.length - 1) * 1000) / (now - this.times[0])).toFixed(0)} fps` : "";
-    element("latency").value = `${latency.toFixed(0)} ms latency`;
-    element("hands").value = result.hands.map((hand) => `${hand.side} hand`).join(", ") || "no hand";
-    element("message").textContent = result.error?.message ?? result.reason ?? "";
+    this.#times = [...this.#times.filter((time) => now - time < STALLED_MS), now];
+    const intervals = this.#times.length - 1;
+    if (intervals) write("rate", `${((intervals * 1000) / (now - this.#times[0])).toFixed(0)} fps`);
   }
+}
 
-  drawDepth(hands, parents, picture, width) {
-    const canvas = element("depth");
-    [canvas.width, canvas.height] = [CANVAS_WIDTH, (CANVAS_WIDTH * picture.height) / picture.width];
-    const pen = canvas.getContext("2d");
-    pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
-    Object.assign(pen, { lineWidth: 4, lineCap: "round", font: "20px system-ui" });
-    for (const hand of hands) {
-      const points = hand.pixels.map((pixel) => pixel.map((value) => ((value + 0.5) * CANVAS_WIDTH) / width));
-      points.forEach((point, joint) => {
-        pen.strokeStyle = pen.fillStyle = FINGER_COLOURS[Math.floor(((joint - 1) * 5) / (points.length - 1))] ?? SIDE_COLOURS[hand.side];
-        pen.beginPath();
-        pen.moveTo(...(points[parents[joint]] ?? point));
-        pen.lineTo(...point);
-        pen.stroke();
-        pen.beginPath();
-        pen.arc(...point, 5, 0, 2 * Math.PI);
-        pen.fill();
-      });
-    }
+// `width` is that of the frame that the hands' pixels refer to.
+function drawPicture(picture, hands, parents, width, mirrored) {
+  const canvas = element("picture");
+  const zoom = CANVAS_SIDE / Math.max(picture.width, picture.height);
+  [canvas.width, canvas.height] = [Math.ceil(picture.width * zoom), Math.ceil(picture.height * zoom)];
+  const pen = canvas.getContext("2d");
+  if (mirrored) pen.setTransform(-1, 0, 0, 1, canvas.width, 0);
+  pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  pen.resetTransform();
+  // Lines and labels keep their size on the screen, whatever the pane's.
+  const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
+  Object.assign(pen, { lineCap: "round", lineJoin: "round", textAlign: "center", font: `${13 * unit}px system-ui` });
+  for (const hand of hands) {
+    const points = hand.pixels.map(([column, row]) =>
+      [mirrored ? width - column - 0.5 : column + 0.5, row + 0.5].map((value) => (value * canvas.width) / width),
+    );
+    pen.lineWidth = 2.2 * unit;
+    points.forEach((point, joint) => {
+      const finger = Math.floor(((joint - 1) * 5) / (points.length - 1));
+      pen.strokeStyle = pen.fillStyle = FINGER_COLOURS[finger] ?? SIDE_COLOURS[hand.side];
+      pen.beginPath();
+      pen.moveTo(...(points[parents[joint]] ?? point));
+      pen.lineTo(...point);
+      pen.stroke();
+      pen.beginPath();
+      pen.arc(...point, 2.8 * unit, 0, 2 * Math.PI);
+      pen.fill();
+    });
+    const label = [labelOf(hand), points[0][0], Math.min(points[0][1] + 22 * unit, canvas.height - 6 * unit)];
+    Object.assign(pen, { lineWidth: 4 * unit, strokeStyle: "black", fillStyle: SIDE_COLOURS[hand.side] });
+    pen.strokeText(...label);
+    pen.fillText(...label);
   }
 }

@@ -1,145 +1,134 @@
-// The viewer's three sources: the demo clip, a dropped frame, and the feed of `handvox stream --view`.
-import { Display, element, unpack } from "./display.js";
+// Plays one source at a time, and starts it again when the server comes back.
+import { CameraForm } from "./camera.js";
+import { Display } from "./display.js";
+import { chosen, dropped, sortFiles } from "./files.js";
+import { Playback } from "./playback.js";
+import { element, getJson } from "./server.js";
+import { demo, depthFiles, feed, photos, sleep, webcam } from "./sources.js";
 
-const MOST_IN_FLIGHT = 2;
-const NO_MODEL = {
-  color: "This picture holds no metric depth. For a photo of a hand, start the server with --model color.",
-  depth: "This server reads pictures, not depth. Drop a photo of a hand.",
-};
+const RETRY_S = 1;
 const display = new Display();
-let stop = () => {};
-let dropped = {};
+const playback = new Playback(() => display.setPaused(playback.paused));
+const camera = new CameraForm(() => current.takesCamera && play(current));
+const START = { source: home, caption: "" };
+const WEBCAM = { source: webcam, caption: "Your camera" };
+let current = START;
+let stopping = new AbortController();
+let depthChoice = null; // the last depth frames, for a camera file that comes after them
 
-async function request(path, init = {}) {
-  const key = element("key").value;
-  const response = await fetch(path, { ...init, headers: { ...init.headers, ...(key && { Authorization: `Bearer ${key}` }) } });
-  if (response.status === 401) element("key-label").hidden = false;
-  if (!response.ok) throw new Error((await response.json().catch(() => null))?.error?.message ?? response.statusText);
-  return response;
+// `handvox stream --view` answers feed.json with its stream's topology. A server's is null.
+async function* home(page) {
+  const topology = await getJson("viewer/feed.json");
+  document.body.classList.toggle("feed", Boolean(topology));
+  element("home").textContent = topology ? "Show the stream" : "Demo clip";
+  yield* topology ? feed(page, topology) : demo(page);
 }
 
-async function preview(query, body) {
-  const response = await request(`v1/preview?${query}`, { method: "POST", body });
-  return { picture: await createImageBitmap(await response.blob()), width: Number(response.headers.get("X-Frame-Width")) };
+function stop(state, message, caption) {
+  stopping.abort();
+  playback.load(0);
+  display.clear(state, message, caption);
+  element("webcam").textContent = "Track my hands";
 }
 
-function connect(path, protocols) {
-  const socket = new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"), protocols);
-  socket.binaryType = "arraybuffer";
-  socket.onclose = () => (element("message").textContent ||= "The stream has ended.");
-  return socket;
+// Plays a source in place of the last, with the `files` that it reads and the `notes` that go with them.
+async function play(choice) {
+  stop("Loading", "Loading…", choice.caption);
+  if (choice !== current) playback.position = 0;
+  current = choice;
+  display.clearNotes();
+  for (const note of choice.notes ?? []) display.note(note);
+  if (choice === WEBCAM) element("webcam").textContent = "Stop my camera";
+  const { signal: replaced } = (stopping = new AbortController());
+  while (!replaced.aborted) {
+    const attempt = new AbortController();
+    const { signal } = attempt;
+    replaced.onabort = () => attempt.abort();
+    try {
+      for await (const shown of choice.source({ display, playback, camera, signal }, choice.files)) {
+        await display.show(shown, signal);
+        if (shown.state !== "Still") await playback.advance(signal);
+      }
+      return;
+    } catch (error) {
+      if (replaced.aborted) return;
+      if (error.code === "unauthorized") element("key-form").hidden = false;
+      if (!error.mayPass) return stop("Stopped", error.message, error.caption);
+      display.clear("Reconnecting", `${error.message.replace(/;.*/, ".")} This page keeps trying.`);
+    } finally {
+      attempt.abort();
+    }
+    await sleep(RETRY_S);
+  }
 }
 
-// A JPEG, or a PNG that is not 16-bit grey.
-async function isPicture(file) {
-  const head = new Uint8Array((await file?.slice(0, 26).arrayBuffer()) ?? 0);
-  const startsWith = (...bytes) => bytes.every((byte, index) => head[index] === byte);
-  return startsWith(0xff, 0xd8, 0xff) || (startsWith(0x89, 0x50, 0x4e, 0x47) && !(head[24] === 16 && head[25] === 0));
+// A file's name as one word of a shell's command.
+function quoted(path) {
+  const word = path.replace(/^-/, "./-");
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-// Runs one source in place of the last, and shows why it failed.
-async function start(source) {
-  stop();
-  const stopping = new AbortController();
-  stop = () => stopping.abort();
-  element("message").textContent = "";
+async function open(finding) {
+  stop("Loading", "Reading the files…", "");
+  display.clearNotes();
+  const { signal } = (stopping = new AbortController());
+  let files;
   try {
-    if (source === watchFeed) return watchFeed(await (await request("v1/topology")).json());
-    const input = source === showDropped && (await isPicture(dropped.frame)) ? "color" : "depth";
-    const model = (await (await request("v1/models")).json()).models.find((each) => each.input === input);
-    if (!model) throw new Error(NO_MODEL[input]);
-    const query = new URLSearchParams({ model: model.name });
-    await source(await (await request(`v1/topology?${query}`)).json(), stopping.signal, model);
+    files = await sortFiles(await finding);
   } catch (error) {
-    if (!stopping.signal.aborted) element("message").textContent = error.message;
+    return signal.aborted || stop("Stopped", `The files cannot be read: ${error.message}`);
   }
+  if (signal.aborted) return;
+  const { frames, isPhotos, cameras, rays, recording, notes } = files;
+  const caption = frames[0]?.file.name;
+  if (frames.length && isPhotos) return play({ source: photos, files, caption, notes });
+  if (!frames.length && recording.length) {
+    const command = `handvox stream ${quoted(recording[0].path)} --view`;
+    return stop("Stopped", `This page plays no recordings. Run: ${command}`, recording[0].file.name);
+  }
+  if (!frames.length && !cameras.length && !rays) return stop("Stopped", "None of these files is a frame or a photo.");
+  camera.offer(cameras, rays);
+  if (frames.length) depthChoice = { source: depthFiles, files, caption, notes, takesCamera: true };
+  if (depthChoice) play(depthChoice);
+  else stop("Stopped", "Now open the depth frames of this camera.", (cameras[0] ?? rays).name);
 }
 
-async function playClip(topology, signal, model) {
-  element("caption").textContent = "A synthetic clip, tracked live by this server";
-  const query = new URLSearchParams(await (await request("clip/camera.json")).json());
-  query.set("model", model.name);
-  const frames = [];
-  for (const line of (await (await request("clip/timestamps.txt")).text()).trim().split("\n")) {
-    const data = await (await request(`clip/${line.split(" ")[1]}`, { signal })).arrayBuffer();
-    frames.push({ data, ...(await preview(query, data)) });
-  }
-  signal.throwIfAborted();
-  const key = [...element("key").value].map((letter) => letter.charCodeAt(0).toString(16).padStart(2, "0")).join("");
-  const socket = connect(`v1/track?${query}&mesh=${topology.faces.length > 0}&packed=true`, key ? ["handvox", `key.${key}`] : []);
-  const sentAt = new Map();
-  const began = performance.now();
-  let last = -1;
-  const timer = setInterval(() => {
-    const frame = Math.floor(((performance.now() - began) * 30) / 1000);
-    if (frame === last || socket.readyState !== WebSocket.OPEN || sentAt.size >= MOST_IN_FLIGHT) return;
-    sentAt.set((last = frame), performance.now());
-    socket.send(JSON.stringify({ frame, timestamp: frame / 30 }));
-    socket.send(frames[frame % frames.length].data);
-  }, 5);
-  socket.onmessage = ({ data }) => {
-    if (typeof data === "string") return void (element("message").textContent = JSON.parse(data).error.message);
-    const result = unpack(data).body;
-    const latency = performance.now() - sentAt.get(result.frame);
-    for (const frame of sentAt.keys()) if (frame <= result.frame) sentAt.delete(frame);
-    display.show({ result, topology, latency, ...frames[result.frame % frames.length] });
-  };
-  signal.onabort = () => {
-    clearInterval(timer);
-    socket.onclose = socket.onmessage = null;
-    socket.close();
+function playNow(choice) {
+  playback.pause(false);
+  play(choice);
+}
+
+element("webcam").onclick = () => (current === WEBCAM && !stopping.signal.aborted ? play(START) : playNow(WEBCAM));
+element("home").onclick = () => playNow(START);
+element("reset").onclick = () => display.meshView.reset();
+element("key").onchange = () => play(current);
+for (const form of document.forms) form.onsubmit = (event) => event.preventDefault();
+for (const id of ["files", "folder"]) {
+  element(`open-${id}`).onclick = () => element(id).click();
+  element(id).onchange = ({ target }) => {
+    open(chosen(target.files));
+    target.value = ""; // so that the same file can be chosen again
   };
 }
 
-async function showDropped(topology, signal, model) {
-  if (!dropped.frame) throw new Error("Now drop a depth frame.");
-  element("caption").textContent = dropped.frame.name;
-  const typed = [...element("camera").elements].filter((input) => input.value.trim());
-  const query = new URLSearchParams(typed.map((input) => [input.name, input.value.trim()]));
-  query.set("model", model.name);
-  if (model.input === "color") {
-    query.set("cloud", "true");
-    query.set("cloud_points", "4096");
-  }
-  const body = new FormData();
-  for (const [name, file] of Object.entries(dropped)) body.append(name, file);
-  const shown = await preview(query, body);
-  const began = performance.now();
-  const init = { method: "POST", body, signal, headers: { Accept: "application/octet-stream" } };
-  const result = unpack(await (await request(`v1/estimate?${query}&mesh=${topology.faces.length > 0}`, init)).arrayBuffer()).body;
-  display.show({ result, topology, latency: performance.now() - began, still: true, ...shown });
-}
+const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+document.ondragover = (event) => {
+  if (document.body.classList.toggle("dragging", hasFiles(event))) event.preventDefault();
+};
+document.ondragleave = (event) => void (event.relatedTarget || document.body.classList.remove("dragging"));
+document.ondrop = (event) => {
+  document.body.classList.remove("dragging");
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  open(dropped(event.dataTransfer));
+};
+document.onkeydown = (event) => {
+  if (event.target.closest("form") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const id = { " ": event.target.matches("button") ? null : "pause", r: "reset" }[event.key.toLowerCase()];
+  if (!id || element(id).disabled || element(id).hidden) return;
+  event.preventDefault();
+  element(id).click();
+};
 
-function watchFeed(topology) {
-  const socket = connect("view");
-  socket.onopen = () => socket.send("next");
-  socket.onmessage = async ({ data }) => {
-    const { body, tail } = unpack(data);
-    display.show({ ...body, topology, latency: body.latency_ms, picture: await createImageBitmap(tail) });
-    requestAnimationFrame(() => socket.send("next"));
-  };
-}
-
-function take(files) {
-  for (const file of files) {
-    dropped[/\.(json|ya?ml|txt)$/i.test(file.name) ? "camera" : file.name === "rays.npy" ? "rays" : "frame"] = file;
-  }
-  start(showDropped);
-}
-
-if (location.hash === "#view") {
-  start(watchFeed);
-} else {
-  element("controls").hidden = false;
-  element("controls").onsubmit = (event) => event.preventDefault();
-  element("play").onclick = () => start(playClip);
-  element("key").onchange = () => start(dropped.frame ? showDropped : playClip);
-  element("camera").onchange = () => start(showDropped);
-  element("files").onchange = (event) => take(event.target.files);
-  document.ondragover = (event) => event.preventDefault();
-  document.ondrop = (event) => {
-    event.preventDefault();
-    take(event.dataTransfer.files);
-  };
-  start(playClip);
-}
+display.setPaused(playback.paused);
+play(START);
