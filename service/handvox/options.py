@@ -42,7 +42,7 @@ class Options:
     registration: Registration = described("gcn", "How the surface is fitted to the occupancy.")
     mesh: bool = described(False, "Add the mesh's vertices.")
     openxr: bool = described(False, "Add OpenXR's 26 joints, with rotations and radii.")
-    gestures: bool = described(False, "Add pinch and grab strength, and the palm's normal and velocity.")
+    gestures: bool = described(False, "Add pinching and grabbing, their strengths, and the palm's normal and velocity.")
     occupancy: bool = described(False, "Add the 64 x 64 x 64 occupancy.")
     axes: Axes = described("opencv", "opencv: y down, z forward. openxr: y up, z back. unity: y up, z forward.")
     cloud: bool = described(False, "Add a point cloud of the whole hand, labelled by palm and finger.")
@@ -54,6 +54,7 @@ class Options:
     )
     min_score: float = described(0.5, "Report only hands with this score or more, from 0 to 1.")
     max_distance: float = described(1.8, "Report only hands whose centre is within this depth, in metres.")
+    angles: bool = described(False, "Add each finger joint's flexion and spread, in radians.")
 
     def __post_init__(self) -> None:
         if self.side is not None:

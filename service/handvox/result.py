@@ -24,10 +24,20 @@ class OpenXRHand:
 @dataclass(frozen=True, eq=False)
 class Gestures:
     pinch_distance: float  # between the skin of the thumb's and the index finger's tips
-    pinch_strength: float  # 0 open, 1 touching
+    pinch_strength: float  # 0 open or in a fist, 1 touching
     grab_strength: float  # 0 flat, 1 fist
+    pinching: bool  # the thumb's tip meets the index finger's
+    grabbing: bool  # all four fingers are closed, or around something; never while pinching
     palm_normal: Floats = array_field(3)  # out of the palm
     palm_velocity: Floats | None = array_field(3, default=None)  # metres a second; needs tracking and timestamps
+
+
+@dataclass(frozen=True)
+class JointAngles:
+    """Radians from a flat hand, with the same signs on both hands."""
+
+    flexion: float  # towards the palm
+    spread: float  # towards the little finger
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +65,7 @@ class Hand:
     gestures: Gestures | None = None
     occupancy: Occupancy | None = None
     cloud: Cloud | None = None
+    angles: dict[str, JointAngles] | None = None  # by the joint's name: all but the wrist and the tips
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,24 @@
 """From fitted hands in the camera's space to the hands that a result holds."""
 
-import math
-
 import numpy as np
 
 from handvox.hand.layout import own_layout
 from handvox.hand.openxr import AXIS_SIGNS, quaternions, xr_frames, xr_positions, xr_radii_m
-from handvox.hand.skeleton import FINGER_BONES, JOINT_POINTS
-from handvox.numerics.arrays import Floats, kernel, unit
+from handvox.hand.skeleton import JOINT_POINTS
+from handvox.numerics.arrays import Floats, kernel
 from handvox.options import Axes
 from handvox.pipeline import smoothing
 from handvox.pipeline.accept import score_of
+from handvox.pipeline.angles import joint_angles
 from handvox.pipeline.batch import Batch
+from handvox.pipeline.gestures import read_gestures
 from handvox.pipeline.mesh import Surface
 from handvox.pipeline.poses import FittedHands, Poses
 from handvox.pipeline.track_state import BROKEN_AFTER_S
-from handvox.result import Cloud, Gestures, Hand, Occupancy, OpenXRHand
+from handvox.result import Cloud, Hand, Occupancy, OpenXRHand
 from handvox.voxels.cube import Cube
 from handvox.voxels.occupancy import SHAPE_GRID
 
-_PINCHED_M, _OPEN_M = 0.008, 0.06
-_FLAT_RADIANS, _FIST_RADIANS = 0.35, 2.8
 _NO_POINTS = np.zeros((0, 3))
 
 
@@ -52,19 +50,20 @@ def report(batch: Batch, poses: Poses, hands: FittedHands, surfaces: list[Surfac
             track.placement, track.surfaces_m = placement, surface.points_m
             if track.id is None:
                 continue
-        openxr = gestures = occupancy = cloud = None
-        if options.openxr or options.gestures:
+        openxr = gestures = angles = occupancy = cloud = None
+        if options.openxr or options.gestures or options.angles:
             points_m, bone_axes = (
                 skeletons[row, :point_count],
                 skeletons[row, point_count:].reshape(-1, 3, 3).swapaxes(1, 2),
             )
-            timed = job.tracks and job.tracks.timestamp is not None and unbroken[row] and job.view.space != "wrist"
             openxr = _openxr(points_m, bone_axes, options.axes) if options.openxr else None
-            gestures = (
-                _gestures(joints_m[row], bone_axes, signs, track.velocity if timed else None)
-                if options.gestures
-                else None
-            )
+            angles = joint_angles(bone_axes) if options.angles else None
+            if options.gestures:
+                timed = job.tracks and job.tracks.timestamp is not None and unbroken[row] and job.view.space != "wrist"
+                velocity, last = track.velocity if timed else None, track.gestures if unbroken[row] else None
+                gestures = read_gestures(joints_m[row], bone_axes, signs, velocity, last)
+        if track:
+            track.gestures = gestures
         if surface.occupancy_logits is not None:
             occupancy = _occupancy(poses.regions.cubes()[row], surface.occupancy_logits, placement * signs[:, None])
         if surface.cloud_parts is not None:
@@ -81,6 +80,7 @@ def report(batch: Batch, poses: Poses, hands: FittedHands, surfaces: list[Surfac
             gestures=gestures,
             occupancy=occupancy,
             cloud=cloud,
+            angles=angles,
         )
         found[frame].append(hand)
     return [sorted(own, key=lambda hand: hand.id or 0) for own in found]
@@ -127,18 +127,4 @@ def _openxr(points_m: Floats, bone_axes: Floats, axes: Axes) -> OpenXRHand:
         (xr_positions(points_m) * AXIS_SIGNS[axes]).astype(np.float32),
         quaternions(xr_frames(bone_axes, axes)).astype(np.float32),
         (xr_radii_m() * own_layout().size(points_m[JOINT_POINTS])).astype(np.float32),
-    )
-
-
-def _gestures(joints_m: Floats, bone_axes: Floats, signs: Floats, velocity: Floats | None) -> Gestures:
-    along = unit(bone_axes[..., 1])
-    radii_m = xr_radii_m()[[5, 10]].sum() * own_layout().size(joints_m)
-    gap_m = max(math.dist(joints_m[4], joints_m[8]) - float(radii_m), 0.0)
-    bends = np.arccos((along[FINGER_BONES[:, :2]] * along[FINGER_BONES[:, :2] - 1]).sum(-1).clip(-1, 1))
-    return Gestures(
-        pinch_distance=round(gap_m, 5),
-        pinch_strength=round(float(np.interp(gap_m, (_PINCHED_M, _OPEN_M), (1, 0))), 4),
-        grab_strength=round(float(np.interp(bends.sum(1).mean(), (_FLAT_RADIANS, _FIST_RADIANS), (0, 1))), 4),
-        palm_normal=(unit(bone_axes[0, :, 2]) * signs).astype(np.float32),
-        palm_velocity=None if velocity is None else (velocity * signs).astype(np.float32),
     )

@@ -13,6 +13,7 @@ from handvox.frames.frame import NOMINAL_INTERVAL_S
 from handvox.frames.limits import LATEST_SECONDS, LONGEST_STEP_S
 from handvox.hand.parameters import PROPORTIONS
 from handvox.numerics.arrays import Floats
+from handvox.result import Gestures
 
 MOST_BELIEF = 4.0  # the logit that past frames can count for
 BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
@@ -39,6 +40,7 @@ class Track:
     proportions: Floats = field(default_factory=lambda: np.zeros(len(PROPORTIONS) + 1))
     filter_state: Floats | None = None  # of the smoothing
     surfaces_m: dict[str, Floats] = field(default_factory=dict)  # the last smoothed mesh and cloud
+    gestures: Gestures | None = None  # its last frame's
 
     @property
     def rank(self) -> float:

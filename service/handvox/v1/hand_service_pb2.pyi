@@ -383,6 +383,7 @@ class Options(google.protobuf.message.Message):
     MAX_HANDS_FIELD_NUMBER: builtins.int
     MIN_SCORE_FIELD_NUMBER: builtins.int
     MAX_DISTANCE_FIELD_NUMBER: builtins.int
+    ANGLES_FIELD_NUMBER: builtins.int
     model: builtins.str
     side: builtins.str
     """left or right: take every hand to be of this side."""
@@ -403,6 +404,7 @@ class Options(google.protobuf.message.Message):
     """Report only hands with this score or more, from 0 to 1. Default: 0.5."""
     max_distance: builtins.float
     """Report only hands whose centre is within this depth, in metres. Default: 1.8."""
+    angles: builtins.bool
     @property
     def box(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """left, top, right, bottom: look for one hand, in these pixels only."""
@@ -424,9 +426,10 @@ class Options(google.protobuf.message.Message):
         max_hands: builtins.int | None = ...,
         min_score: builtins.float | None = ...,
         max_distance: builtins.float | None = ...,
+        angles: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_max_distance", b"_max_distance", "_max_hands", b"_max_hands", "_min_score", b"_min_score", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "cloud_points", b"cloud_points", "max_distance", b"max_distance", "max_hands", b"max_hands", "min_score", b"min_score", "model", b"model", "registration", b"registration", "side", b"side"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_max_distance", b"_max_distance", "_max_hands", b"_max_hands", "_min_score", b"_min_score", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "axes", b"axes", "box", b"box", "cloud", b"cloud", "cloud_points", b"cloud_points", "gestures", b"gestures", "max_distance", b"max_distance", "max_hands", b"max_hands", "mesh", b"mesh", "min_score", b"min_score", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_axes", b"_axes", "_cloud_points", b"_cloud_points", "_max_distance", b"_max_distance", "_max_hands", b"_max_hands", "_min_score", b"_min_score", "_model", b"_model", "_registration", b"_registration", "_side", b"_side", "angles", b"angles", "axes", b"axes", "box", b"box", "cloud", b"cloud", "cloud_points", b"cloud_points", "gestures", b"gestures", "max_distance", b"max_distance", "max_hands", b"max_hands", "mesh", b"mesh", "min_score", b"min_score", "model", b"model", "occupancy", b"occupancy", "openxr", b"openxr", "registration", b"registration", "side", b"side"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
     @typing.overload
@@ -529,6 +532,24 @@ global___Refusal = Refusal
 class Hand(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class AnglesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___JointAngles: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___JointAngles | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SIDE_FIELD_NUMBER: builtins.int
     SCORE_FIELD_NUMBER: builtins.int
     JOINTS_FIELD_NUMBER: builtins.int
@@ -540,6 +561,7 @@ class Hand(google.protobuf.message.Message):
     GESTURES_FIELD_NUMBER: builtins.int
     OCCUPANCY_FIELD_NUMBER: builtins.int
     CLOUD_FIELD_NUMBER: builtins.int
+    ANGLES_FIELD_NUMBER: builtins.int
     side: builtins.str
     """left or right."""
     score: builtins.float
@@ -566,6 +588,10 @@ class Hand(google.protobuf.message.Message):
     def occupancy(self) -> global___Occupancy: ...
     @property
     def cloud(self) -> global___Cloud: ...
+    @property
+    def angles(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___JointAngles]:
+        """By the joint's name, such as index_pip: all joints but the wrist and the tips."""
+
     def __init__(
         self,
         *,
@@ -580,12 +606,35 @@ class Hand(google.protobuf.message.Message):
         gestures: global___Gestures | None = ...,
         occupancy: global___Occupancy | None = ...,
         cloud: global___Cloud | None = ...,
+        angles: collections.abc.Mapping[builtins.str, global___JointAngles] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_id", b"_id", "cloud", b"cloud", "gestures", b"gestures", "id", b"id", "occupancy", b"occupancy", "openxr", b"openxr"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_id", b"_id", "cloud", b"cloud", "confidence", b"confidence", "gestures", b"gestures", "id", b"id", "joints", b"joints", "occupancy", b"occupancy", "openxr", b"openxr", "pixels", b"pixels", "score", b"score", "side", b"side", "vertices", b"vertices"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_id", b"_id", "angles", b"angles", "cloud", b"cloud", "confidence", b"confidence", "gestures", b"gestures", "id", b"id", "joints", b"joints", "occupancy", b"occupancy", "openxr", b"openxr", "pixels", b"pixels", "score", b"score", "side", b"side", "vertices", b"vertices"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_id", b"_id"]) -> typing.Literal["id"] | None: ...
 
 global___Hand = Hand
+
+@typing.final
+class JointAngles(google.protobuf.message.Message):
+    """Radians from a flat hand, with the same signs on both hands."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FLEXION_FIELD_NUMBER: builtins.int
+    SPREAD_FIELD_NUMBER: builtins.int
+    flexion: builtins.float
+    """Towards the palm."""
+    spread: builtins.float
+    """Towards the little finger."""
+    def __init__(
+        self,
+        *,
+        flexion: builtins.float = ...,
+        spread: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["flexion", b"flexion", "spread", b"spread"]) -> None: ...
+
+global___JointAngles = JointAngles
 
 @typing.final
 class Cloud(google.protobuf.message.Message):
@@ -646,9 +695,13 @@ class Gestures(google.protobuf.message.Message):
     GRAB_STRENGTH_FIELD_NUMBER: builtins.int
     PALM_NORMAL_FIELD_NUMBER: builtins.int
     PALM_VELOCITY_FIELD_NUMBER: builtins.int
+    PINCHING_FIELD_NUMBER: builtins.int
+    GRABBING_FIELD_NUMBER: builtins.int
     pinch_distance: builtins.float
     pinch_strength: builtins.float
     grab_strength: builtins.float
+    pinching: builtins.bool
+    grabbing: builtins.bool
     @property
     def palm_normal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     @property
@@ -661,8 +714,10 @@ class Gestures(google.protobuf.message.Message):
         grab_strength: builtins.float = ...,
         palm_normal: collections.abc.Iterable[builtins.float] | None = ...,
         palm_velocity: collections.abc.Iterable[builtins.float] | None = ...,
+        pinching: builtins.bool = ...,
+        grabbing: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["grab_strength", b"grab_strength", "palm_normal", b"palm_normal", "palm_velocity", b"palm_velocity", "pinch_distance", b"pinch_distance", "pinch_strength", b"pinch_strength"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grab_strength", b"grab_strength", "grabbing", b"grabbing", "palm_normal", b"palm_normal", "palm_velocity", b"palm_velocity", "pinch_distance", b"pinch_distance", "pinch_strength", b"pinch_strength", "pinching", b"pinching"]) -> None: ...
 
 global___Gestures = Gestures
 

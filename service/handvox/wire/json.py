@@ -17,6 +17,8 @@ _PACKED = ("vertices", "values", "points")
 def _plain(value: Any, pack: Callable[[Array], Any] | None) -> Any:
     if isinstance(value, list):
         return [_plain(item, pack) for item in value]
+    if isinstance(value, dict):
+        return {name: _plain(item, pack) for name, item in value.items()}
     if isinstance(value, np.ndarray):
         return base64.b64encode(value.tobytes()).decode() if value.dtype == np.uint8 else np.ascontiguousarray(value)
     if isinstance(value, str):

@@ -1,5 +1,6 @@
 """Dataclasses to protobuf messages with the same field names, and back."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from handvox.frames.camera import Camera
 from handvox.frames.decode import encode_lossless
 from handvox.frames.frame import Frame
 from handvox.frames.limits import check_bytes
+from handvox.hand.skeleton import JOINT_NAMES
 from handvox.options import Options
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire.request import EncodedFrame
@@ -46,6 +48,9 @@ def fill(message: Any, value: Any) -> None:
         elif inner and isinstance(field, list):
             for item in field:
                 fill(getattr(message, name).add(), item)
+        elif inner and isinstance(field, dict):
+            for key, item in field.items():
+                fill(getattr(message, name)[key], item)
         elif inner:
             getattr(message, name).SetInParent()
             fill(getattr(message, name), field)
@@ -71,6 +76,8 @@ def read[T](kind: type[T], message: Any) -> T:
         elif shape:
             array = np.frombuffer(value, dtype) if isinstance(value, bytes) else value
             values[name] = np.array(array, dtype).reshape(shape)
+        elif isinstance(value, Mapping):  # a map has no order, and the library's dict has the joints'
+            values[name] = {key: read(inner, value[key]) for key in sorted(value, key=JOINT_NAMES.index)}
         elif inner:
             values[name] = [read(inner, item) for item in value] if isinstance(value, list) else read(inner, value)
     return kind(**values)

@@ -18,9 +18,9 @@ def _required(annotation: Any) -> Any:
 
 @cache
 def nested_type(field: Field[Any]) -> Any:
-    """The dataclass that a field holds, alone or in a list; or None."""
+    """The dataclass that a field holds, alone or in a list or a dict; or None."""
     inner = _required(field.type)
-    inner = get_args(inner)[0] if get_origin(inner) is list else inner
+    inner = get_args(inner)[-1] if get_origin(inner) in (list, dict) else inner
     return inner if is_dataclass(inner) else None
 
 
@@ -31,6 +31,8 @@ def json_schema(kind: Any) -> dict[str, Any]:
         return {"type": "string", "enum": list(get_args(kind))}
     if get_origin(kind) is list:
         return {"type": "array", "items": json_schema(get_args(kind)[0])}
+    if get_origin(kind) is dict:
+        return {"type": "object", "additionalProperties": json_schema(get_args(kind)[1])}
     if not is_dataclass(kind):
         return {"type": _JSON_TYPES.get(kind, "string")}
     properties = {
