@@ -14,7 +14,7 @@ x-replica: &replica
   environment:
     HANDVOX_API_KEY:
     HANDVOX_ALLOW_ORIGIN:
-    HANDVOX_MODEL: ${HANDVOX_MODEL:-depth color}
+    HANDVOX_MODEL: ${HANDVOX_MODEL:-depth color rgbd}
     HANDVOX_DRAIN_DELAY: 2
     HANDVOX_PROCESSES: 1  # Traefik's one gRPC connection would reach only one of several
   networks:

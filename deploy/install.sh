@@ -22,7 +22,7 @@ export NUMBA_CACHE_DIR="$prefix/kernels"
 warm_up='
 from handvox.server.service import Service
 from handvox.server.settings import Settings
-Service(Settings(model=["depth", "color"], backend="cpu")).warm_up()'
+Service(Settings(backend="cpu")).warm_up()'
 bin/python -c "$warm_up"
 env -u NUMBA_CPU_NAME -u NUMBA_CPU_FEATURES bin/python -c "$warm_up"  # and faster ones, for this very processor
 sh processor.sh > built-on

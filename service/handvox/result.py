@@ -27,7 +27,7 @@ class Gestures:
     pinch_strength: float  # 0 open or in a fist, 1 touching
     grab_strength: float  # 0 flat, 1 fist
     pinching: bool  # the thumb's tip meets the index finger's
-    grabbing: bool  # all four fingers are closed, or around something; never while pinching
+    grabbing: bool  # the fingers are closed, or around something; never while pinching
     palm_normal: Floats = array_field(3)  # out of the palm
     palm_velocity: Floats | None = array_field(3, default=None)  # metres a second; needs tracking and timestamps
 

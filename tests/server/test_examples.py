@@ -1,12 +1,15 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 
+from handvox import topology
 from handvox.demo import CLIP, FRAME
 from support import INTRINSICS, tool
 
@@ -33,6 +36,18 @@ def test_python(server):
     rows = output(sys.executable, EXAMPLES / "track.py", CLIP, server.grpc).splitlines()
     assert len(rows) == 1 + len(list(CLIP.glob("*.png")))
     assert rows[2].startswith("0.0333,0,right,")
+
+
+@pytest.mark.parametrize(("side", "thumb_sign"), [("right", 1), ("left", -1)])
+def test_retargeting_gets_joints_in_the_wrists_own_axes(side, thumb_sign):
+    wrist_local = runpy.run_path(str(EXAMPLES / "retarget.py"))["wrist_local"]
+    rest = topology().side(side).joints.copy()
+    rest[8, 2] -= 0.05  # the index fingertip, towards the camera that the palm faces
+    local, moved = (wrist_local(SimpleNamespace(side=side, joints=each)) for each in (rest, rest[:, [1, 2, 0]] + 1))
+    np.testing.assert_allclose(moved, local, atol=1e-5)
+    np.testing.assert_allclose(local[[0, 9]], [[0, 0, 0], [0, 0, np.linalg.norm(rest[9])]], atol=1e-6)
+    assert local[8, 0] > 0.04
+    assert local[4, 1] * thumb_sign > 0.03
 
 
 def test_csharp(server, hand, tmp_path):

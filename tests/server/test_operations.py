@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import grpc
 import httpx
+import numpy as np
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -23,6 +24,7 @@ from websockets.sync.client import connect
 from handvox import Client
 from handvox.demo import FRAME
 from handvox.errors import OverloadedError, TooLargeError, UnauthorizedError, UnavailableError
+from handvox.frames.camera import ColorCamera
 from handvox_models.synthesis.photos import staged_photo
 from support import INTRINSICS, Server, handvox, lines, tool, until
 
@@ -217,7 +219,7 @@ def test_real_answers_match_the_published_schema(server):
 
     route = server.http.get("/openapi.json").json()["paths"]["/v1/estimate"]["post"]
     answer = server.http.post(
-        f"/v1/estimate?{QUERY}&mesh=true&openxr=true&gestures=true&occupancy=true", content=PNG
+        f"/v1/estimate?{QUERY}&mesh=true&openxr=true&gestures=true&occupancy=true&angles=true", content=PNG
     ).json()
     assert answer["hands"]
     jsonschema_rs.validate(route["responses"]["200"]["content"]["application/json"]["schema"], answer)
@@ -226,7 +228,7 @@ def test_real_answers_match_the_published_schema(server):
 def test_no_request_waits_for_a_kernel_that_the_warm_up_left_out(tmp_path, depth, camera):
     env = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}  # Numba then prints each kernel that it loads or saves
     with (tmp_path / "kernels").open("w") as kernels:
-        server = Server(tmp_path, "--model", "depth", "--model", "color", env=env, stdout=kernels)
+        server = Server(tmp_path, env=env | {"HANDVOX_MODEL": ""}, stdout=kernels)
     with server, Client(server.grpc) as client:
         warm, everything = (tmp_path / "kernels").read_text(), {"mesh": True, "cloud": True, "openxr": True}
         for frame in depth, (depth / 1000).astype("f4"):
@@ -237,6 +239,10 @@ def test_no_request_waits_for_a_kernel_that_the_warm_up_left_out(tmp_path, depth
             assert all(r.hands for r in client.track([depth] * 2, camera, registration=registration, **everything))
         for side in 192, 900:
             assert client.estimate(staged_photo(side=side), model="color", **everything).hands
+        beside = ColorCamera(476, 476, 319.5, 239.5, 640, 480, np.eye(4), (0.02, 0, 0, 0))
+        for lens in camera, replace(camera, distortion=(0.02, 0, 0, 0)), replace(camera, color=beside):
+            picture = np.ascontiguousarray(staged_photo(side=640)[:480])
+            assert client.estimate(depth, lens, color=picture, angles=True, **everything).model == "rgbd"
         assert client.topology("unity").faces.size
         assert server.http.get("/v1/topology.glb").is_success
         assert (tmp_path / "kernels").read_text() == warm != ""

@@ -3,6 +3,7 @@ import base64
 import json
 import struct
 from dataclasses import fields
+from importlib.metadata import version
 
 import grpc
 import numpy as np
@@ -11,16 +12,17 @@ import pytest
 from handvox import AsyncClient, Camera, Client, Frame, Hand, Result, errors, topology
 from handvox.demo import FRAME
 from handvox.frames.array_files import encode_npy
+from handvox.frames.camera import ColorCamera
 from handvox.hand.topology import RestHand, Topology
 from handvox.options import Options
-from handvox.result import Gestures, Occupancy, OpenXRHand, Refusal
+from handvox.result import Gestures, JointAngles, Occupancy, OpenXRHand, Refusal
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from handvox.wire.json import to_json
 from handvox.wire.request import EncodedFrame
 from support import INTRINSICS, encoded, handvox, lines, mean_mm
 
-EVERYTHING = {"mesh": True, "openxr": True, "gestures": True, "occupancy": True}
+EVERYTHING = {"mesh": True, "openxr": True, "gestures": True, "occupancy": True, "angles": True}
 PNG = FRAME.read_bytes()
 
 
@@ -38,10 +40,15 @@ def test_the_library_the_cli_rest_and_grpc_give_the_same_answer(server, client, 
 
 
 @pytest.mark.parametrize(
-    "kind", [Camera, Options, Result, Hand, OpenXRHand, Gestures, Occupancy, Refusal, Topology, RestHand]
+    "kind",
+    [Camera, ColorCamera, Options, Result, Hand, OpenXRHand, Gestures, JointAngles, Occupancy, Refusal, RestHand],
 )
 def test_proto_and_json_have_the_same_fields(kind):
     assert set(getattr(pb, kind.__name__).DESCRIPTOR.fields_by_name) == {field.name for field in fields(kind)}
+
+
+def test_the_topology_message_has_the_fields_of_the_json_and_webxrs_names():
+    assert set(pb.Topology.DESCRIPTOR.fields_by_name) == {"webxr_joint_names", *(f.name for f in fields(Topology))}
 
 
 def test_a_frame_message_has_the_fields_that_the_server_reads():
@@ -109,10 +116,13 @@ def test_topology_is_the_same_everywhere(server, client):
     assert json.loads(to_json(client.topology("unity"))) == expected
     assert json.loads(handvox("topology", "--axes", "unity").stdout) == expected
     assert server.http.get("/v1/topology.glb?side=left").content.startswith(b"glTF")
-    assert server.http.get("/v1/models").json()["models"] == [
-        {"name": name, "backend": "cpu", "device": "cpu", "precision": "int8", "input": name}
-        for name in ("depth", "color")
-    ]
+
+
+def test_models_have_a_version_and_a_hash_of_their_own(server):
+    models = server.http.get("/v1/models").json()["models"]
+    assert len({bytes.fromhex(model.pop("sha256")) for model in models}) == len(models)
+    alike = {"backend": "cpu", "device": "cpu", "precision": "int8", "version": version("handvox")}
+    assert models[:2] == [{"name": name, "input": name, **alike} for name in ("depth", "color")]
 
 
 @pytest.mark.parametrize(

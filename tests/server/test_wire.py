@@ -19,3 +19,13 @@ def test_a_serialized_frame_is_read_back_whole_also_when_it_is_sent_again(height
         np.testing.assert_array_equal(received.depth, frame.depth)
         np.testing.assert_array_equal(received.camera_to_world, np.eye(4))
         assert (sent.number, received.timestamp) == (9, 1.5)
+
+
+@given(SIDES, SIDES, st.booleans(), st.booleans())
+def test_a_picture_of_any_size_is_read_back_beside_its_depth(height, width, compress, as_bgr):
+    picture = np.random.default_rng(0).integers(256, size=(height, min(width, 91), 3), dtype="u1")
+    frame = Frame(np.ones((7, 8), "u2"), color=picture[..., ::-1] if as_bgr else picture)
+    sent = pb.EstimateRequest.FromString(proto.with_frame(pb.EstimateRequest(), frame, compress)).frame
+    received = proto.read_frame(sent).decode(Camera(9, 9, 4, 4))
+    np.testing.assert_array_equal(received.depth, frame.depth)
+    np.testing.assert_array_equal(received.color, frame.color)

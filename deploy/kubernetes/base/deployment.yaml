@@ -20,7 +20,7 @@ spec:
         - name: handvox
           image: handvox
           env:
-            - {name: HANDVOX_MODEL, value: depth color}
+            - {name: HANDVOX_MODEL, value: depth color rgbd}
             - {name: HANDVOX_DRAIN_DELAY, value: "8"}
             - name: HANDVOX_API_KEY
               valueFrom:

@@ -29,8 +29,10 @@ class AsyncClient:
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)
 
-    async def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
-        return await asyncio.to_thread(self._client.estimate, depth, camera, **options)
+    async def estimate(
+        self, depth: Array | Frame, camera: Camera | None = None, *, color: Array | None = None, **options: Any
+    ) -> Result:
+        return await asyncio.to_thread(self._client.estimate, depth, camera, color=color, **options)
 
     async def topology(self, axes: Axes = "opencv", model: str | None = None) -> Topology:
         return await asyncio.to_thread(self._client.topology, axes, model)

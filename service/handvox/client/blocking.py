@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 
 import grpc
 
-from handvox.client.feed import Feed
+from handvox.client.feed import Feed, frame_for
 from handvox.client.results import Results, to_error
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame, any_frame
+from handvox.frames.frame import Frame
 from handvox.hand.topology import Topology
 from handvox.numerics.arrays import Array
 from handvox.options import Axes, Options, check_api_key
@@ -79,9 +79,11 @@ class Client:
             channel.close()
         self._channel.close()
 
-    def estimate(self, depth: Array | Frame, camera: Camera | None = None, **options: Any) -> Result:
+    def estimate(
+        self, depth: Array | Frame, camera: Camera | None = None, *, color: Array | None = None, **options: Any
+    ) -> Result:
         """Like `HandEstimator.estimate`, and it also takes `model`."""
-        frame, request = any_frame(depth), pb.EstimateRequest()
+        frame, request = frame_for(options.get("model"), depth, color), pb.EstimateRequest()
         proto.fill(request.options, Options.of(**options))
         if camera := camera or frame.camera:
             proto.fill(request.camera, camera)
@@ -107,11 +109,11 @@ class Client:
     ) -> Results:
         """Results in order: one for every frame, or, if `live`, smoothed and for the newest frames only.
 
-        A broken connection is made again. Hands then get new ids.
+        A `Frame` brings its colour along. A broken connection is made again. Hands then get new ids.
         """
         opening = pb.TrackRequest(recording=not live, smooth=smooth)
         proto.fill(opening.options, Options.of(**options))
-        feed = Feed(frames, camera, live, self._compress)
+        feed = Feed(map(partial(frame_for, options.get("model")), frames), camera, live, self._compress)
         channel = self._connect()  # its own, since servers and Kubernetes share out connections, not calls
         start: Any = channel.stream_stream(f"{_METHODS}/Track", None, pb.TrackResponse.FromString)
         stream = Results(partial(start, metadata=self._metadata), feed, opening, self._address, self._timeout)

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 
 from handvox.frames.camera import Camera
@@ -25,18 +26,28 @@ class Outgoing:
     request: Callable[[], bytes]
 
 
+def frame_for(model: str | None, value: Array | Frame, color: Array | None = None) -> Frame:
+    """The frame to send. The shipped `depth` and `color` models read one half of it, so the other stays here."""
+    frame = any_frame(value)
+    if color is not None:
+        frame = replace(value, color=color) if isinstance(value, Frame) else Frame(value, color=color)
+    if frame.depth is None or frame.color is None or model not in ("depth", "color"):
+        return frame
+    return replace(frame, color=None) if model == "depth" else replace(frame, depth=None)
+
+
 def _request(request: pb.TrackRequest, frame: Frame, compress: bool) -> Callable[[], bytes]:
     """It holds a copy, since sensors reuse their buffers. Compressing waits until the frame is sure to be sent."""
     if compress:
-        check_bytes(frame.pixels.nbytes)
-        own = replace(any_frame(frame.pixels.copy()), timestamp=frame.timestamp, camera_to_world=frame.camera_to_world)
+        check_bytes(sum(part.nbytes for part in (frame.depth, frame.color) if part is not None))
+        own = replace(frame, depth=copy(frame.depth), color=copy(frame.color))
         return lambda: proto.with_frame(request, own, compress)
     serialized = proto.with_frame(request, frame, compress)
     return lambda: serialized
 
 
-def _outgoing(frames: Iterable[Array | Frame], given: Camera | None, live: bool, compress: bool) -> Iterator[Outgoing]:
-    for number, frame in enumerate(map(any_frame, frames)):
+def _outgoing(frames: Iterable[Frame], given: Camera | None, live: bool, compress: bool) -> Iterator[Outgoing]:
+    for number, frame in enumerate(frames):
         camera, request = None if frame.depth is None else frame.camera_for(given), pb.TrackRequest()
         request.frame.number = number
         if live:  # unless the frame has its own
@@ -47,7 +58,7 @@ def _outgoing(frames: Iterable[Array | Frame], given: Camera | None, live: bool,
 class Feed:
     """Reads `frames` on a thread of its own. A live source never waits: its newest frame replaces an unsent one."""
 
-    def __init__(self, frames: Iterable[Array | Frame], camera: Camera | None, live: bool, compress: bool) -> None:
+    def __init__(self, frames: Iterable[Frame], camera: Camera | None, live: bool, compress: bool) -> None:
         self.source = Newest[Outgoing]()
         self._live, self._changed, self._connection = live, self.source.changed, 0
         self._again: deque[Outgoing] = deque()  # of a recording: what a broken connection left unanswered

@@ -15,7 +15,7 @@ _PINCHED_M, _OPEN_M = 0.008, 0.06
 _REACHING_RADIANS, _TUCKED_RADIANS = 2.3, 2.7  # the index finger's three flexions together
 _FLAT_RADIANS, _FIST_RADIANS = 0.35, 2.8
 _PINCH_STARTS, _PINCH_ENDS = 0.75, 0.45  # strengths
-_GRAB_STARTS_RADIANS, _GRAB_ENDS_RADIANS = 1.15, 0.9  # the straightest finger's three flexions together
+_GRAB_STARTS_RADIANS, _GRAB_ENDS_RADIANS = 1.2, 1.0  # the same, of the straightest finger
 
 
 def read_gestures(
@@ -25,7 +25,8 @@ def read_gestures(
 
     A state that held `before`, in a stream's last frame, ends at a looser threshold than it starts, so it is steady.
     """
-    along, curls = unit(bone_axes[..., 1]), flexion_and_spread(bone_axes)[0][1:].sum(1).tolist()
+    along = unit(bone_axes[..., 1])
+    curls = flexion_and_spread(bone_axes)[0][1:4].sum(1).tolist()  # the little finger often stands off what is held
     radii_m = xr_radii_m()[[5, 10]].sum() * own_layout().size(joints_m)
     gap_m = max(math.dist(joints_m[4], joints_m[8]) - float(radii_m), 0.0)
     bends = np.arccos((along[FINGER_BONES[:, :2]] * along[FINGER_BONES[:, :2] - 1]).sum(-1).clip(-1, 1))

@@ -54,7 +54,7 @@ class _Servicer:
         async with self._call(context, "grpc"):
             with service.request_slot():
                 frame, camera, options = await self._single_request(context)
-                with service.holding(len(frame.data)), service.holding_rays(camera.rays if camera else None):
+                with service.holding(frame.byte_count), service.holding_rays(camera.rays if camera else None):
                     proto.fill(response.result, await service.estimate(partial(frame.decode, camera), options))
         return response
 
@@ -66,7 +66,8 @@ class _Servicer:
             raise TimedOutError("the request took too long to arrive; send it again") from None
         request = request or pb.EstimateRequest()
         frame, options = proto.read_frame(request.frame), proto.read_options(request.options)
-        check_bytes(len(frame.data), self._service.settings.max_body_bytes)
+        check_bytes(frame.byte_count, self._service.settings.max_body_bytes)
+        frame, options = self._service.routed(frame, options)
         return frame, None if self._service.takes_pictures(options) else proto.read_camera(request.camera), options
 
     async def Track(self, _: object, context: _Context) -> None:
@@ -107,7 +108,7 @@ async def _incoming(service: Service, intake: Intake, context: _Context) -> Asyn
             camera = proto.read_camera(request.camera)
         if request.HasField("frame"):
             frame, request = proto.read_frame(request.frame), None
-            small = len(frame.data) <= _SMALL_FRAME_BYTES
+            small = frame.byte_count <= _SMALL_FRAME_BYTES
             yield Incoming(frame, camera, options, *mode)
             del frame
 

@@ -1,16 +1,20 @@
 """REST, and the endpoints of operations."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Literal
+from importlib.metadata import version
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from handvox.bundles.bundle import SHIPPED, digest
 from handvox.drawing.overlays import preview_jpeg
 from handvox.errors import BadCameraError
+from handvox.estimator import HandEstimator
 from handvox.frames.array_files import decode_npy
 from handvox.frames.calibration import Calibration
 from handvox.frames.camera import Camera
@@ -34,7 +38,7 @@ _FILE = {"type": "string", "format": "binary"}
 _FRAME_BODY = {
     "required": True,
     "description": "A 16-bit PNG, TIFF, PGM, .npy or .npz file, or raw pixels; for the color model, a picture. "
-    "Or a form with that as `frame`.",
+    "Or a form with that as `frame`, and perhaps its picture as `color`, a camera file and a .npy table of rays.",
     "content": {
         _BYTES: {"schema": _FILE},
         "multipart/form-data": {
@@ -55,7 +59,9 @@ class _Model:
     backend: str
     device: str
     precision: str
-    input: Literal["depth", "color"]
+    input: str
+    sha256: str
+    version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,8 @@ def _documented(content: dict[str, Any], *parameters: Any, frame_body: bool = Fa
 def _parse(service: Service, request: Request, parts: dict[str, bytes]) -> tuple[Callable[[], Frame], Options]:
     """What decodes the frame and gives it its camera, and the options."""
     lens, options, framing = sort_values(request.query_params.multi_items(), *ESTIMATE_PARAMETERS)
-    asked, encoded = Options(**options), EncodedFrame(parts["frame"], lens.get("width"), lens.get("height"), **framing)
+    sent = EncodedFrame(parts["frame"], lens.get("width"), lens.get("height"), color=parts.get("color", b""), **framing)
+    encoded, asked = service.routed(sent, Options(**options))
     if service.takes_pictures(asked):
         return partial(encoded.decode, None), asked
     calibration = Calibration(parse_calibration(parts["camera"])) if parts.get("camera") else None
@@ -128,8 +135,19 @@ def _topology_json(layout: Layout, axes: Axes) -> bytes:
     return to_json(topology_of(layout, axes))
 
 
+def _described(estimator: HandEstimator) -> _Model:
+    """A manifest holds the hash of each of its bundle's files, so its own hash stands for the whole model."""
+    bundle, backend = estimator.bundle, estimator.backend
+    halves = [half for half in (bundle, bundle.color) if half]
+    sha256 = digest(json.dumps([half.manifest for half in halves], sort_keys=True).encode())
+    release = version("handvox") if all(half.folder.parent == SHIPPED for half in halves) else None
+    own = "+".join(str(half.manifest["version"]) for half in halves if "version" in half.manifest)
+    return _Model(bundle.name, backend.name, backend.device, backend.precision, bundle.modality, sha256, own or release)
+
+
 def rest_routes(service: Service) -> APIRouter:
     router, previewing = APIRouter(), asyncio.Lock()
+    models = to_json(_Models([*map(_described, service.models.values())]))
 
     def authorize(request: Request) -> None:
         service.authorize(request.headers.get("authorization"))
@@ -184,17 +202,7 @@ def rest_routes(service: Service) -> APIRouter:
     async def get_models(request: Request) -> Response:
         """The models that this server holds, the default first."""
         authorize(request)
-        models = [
-            _Model(
-                name,
-                own.backend.name,
-                own.backend.device,
-                own.backend.precision,
-                own.config.modality,
-            )
-            for name, own in service.models.items()
-        ]
-        return Response(to_json(_Models(models)), media_type=_JSON)
+        return Response(models, media_type=_JSON)
 
     @router.get("/healthz")
     async def healthz() -> dict[str, str]:

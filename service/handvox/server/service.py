@@ -5,10 +5,14 @@ import gc
 import hmac
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 
-from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
+import numpy as np
+
+from handvox.bundles.bundle import DEFAULT_MODEL, PAIRED, Bundle
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
 from handvox.estimator import HandEstimator, Request
+from handvox.frames.camera import ColorCamera
 from handvox.frames.frame import Frame
 from handvox.numerics.arrays import Array
 from handvox.options import Options
@@ -17,7 +21,9 @@ from handvox.server.scheduler import Scheduler
 from handvox.server.settings import Settings
 from handvox.server.telemetry import Telemetry
 from handvox.system.memory import give_back_freed_memory
+from handvox.wire.request import EncodedFrame
 
+_DEFAULT_MODELS = DEFAULT_MODEL, "color", PAIRED
 _SWEEP_AFTER_S = 1
 _HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames and tables of rays together may hold
 
@@ -26,7 +32,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.telemetry = settings, Telemetry()
         self.models: dict[str, HandEstimator] = {}
-        for bundle in map(Bundle.open, settings.model or [DEFAULT_MODEL]):
+        for bundle in map(Bundle.open, settings.model or _DEFAULT_MODELS):
             if bundle.name in self.models:
                 raise BadOptionError(f"two models are named {bundle.name!r}; rename one's folder")
             # One thread for each frame: under many streams that beats sharing the cores within a frame.
@@ -44,12 +50,23 @@ class Service:
             estimator.verify()
             for frame in estimator.modality.warm_up_frames():
                 estimator.estimate(frame)
+        if PAIRED in self.models:
+            ColorCamera(8, 8, 4, 4, 8, 8, np.eye(4)).project(np.ones((3, 3)))
         self.warm = True
 
-    def estimator(self, model: str | None) -> HandEstimator:
+    def estimator(self, model: str | None, *, with_color: bool = False) -> HandEstimator:
+        """The named model or the first; or, for depth `with_color`, the pair that has the first as its half."""
         if model is not None and model not in self.models:
             raise BadOptionError(f"this server has no model {model!r:.40}; it has {', '.join(self.models)}")
-        return self.models[model or next(iter(self.models))]
+        named, pair = self.models[model or next(iter(self.models))], self.models.get(PAIRED)
+        return pair if with_color and not model and pair and pair.bundle.folder == named.bundle.folder else named
+
+    def routed(self, frame: EncodedFrame, options: Options) -> tuple[EncodedFrame, Options]:
+        """A single request with colour, given its model, and less what that does not read."""
+        if not frame.color:
+            return frame, options
+        bundle = self.estimator(options.model, with_color=True).bundle
+        return frame.for_modality(bundle.modality), replace(options, model=bundle.name)
 
     def takes_pictures(self, options: Options) -> bool:
         return self.estimator(options.model).bundle.takes_pictures

@@ -24,7 +24,7 @@ class Settings:
     http_port: int = described(8000, "For REST, WebSocket, metrics and the viewer. 0 picks a free port.")
     grpc_port: int = described(50051, "For gRPC. 0 picks a free port.")
     model: list[str] | None = described(
-        None, "A shipped model or a bundle's folder. Repeat for several. Default: depth."
+        None, "A shipped model or a bundle's folder. Repeat for several. Default: depth, color and rgbd."
     )
     backend: str = described("auto", "auto, cpu, cpu-fp32, cuda, onnx-cuda, tensorrt or torch.")
     processes: int | None = described(

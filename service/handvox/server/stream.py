@@ -43,6 +43,7 @@ class Stream:
         self._arrived, self._room, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._noticed = asyncio.Event()
         self._tracker: HandTracker | None = None
+        self._model: str | None = None  # as the first frame named it
         # Their bytes count against the server's limit until they are answered or passed over.
         self._frames_held, self._camera_held, self._in_work = dict[Incoming, ExitStack](), ExitStack(), list[Incoming]()
 
@@ -103,7 +104,7 @@ class Stream:
                 if camera := request.camera:
                     self._camera_held.enter_context(self._service.holding_rays(camera.rays))
             held = self._frames_held[request] = ExitStack()
-            held.enter_context(self._service.holding(len(request.frame.data)))
+            held.enter_context(self._service.holding(request.frame.byte_count))
             while request.recording and self._slot.waiting:
                 self._room.clear()
                 await self._room.wait()
@@ -121,7 +122,10 @@ class Stream:
     async def _answer(self, first: Incoming) -> Result:
         if self._tracker is None:
             smooth = not first.recording if first.smooth is None else first.smooth
-            self._tracker = HandTracker(self._service.estimator(first.options.model), smooth=smooth)
+            self._model = first.options.model
+            self._tracker = HandTracker(self._service.estimator(self._model), smooth=smooth)
+        if first.frame.color:  # which a sensor's first frames may lack; a pair takes over its depth model's tracks
+            self._tracker.estimator = self._service.estimator(self._model, with_color=True)
         estimator, options = self._tracker.estimator, first.options
         del first  # a newer frame may replace it while it waits
         try:
@@ -136,8 +140,8 @@ class Stream:
     def _prepare(self, tracker: HandTracker) -> Request:
         (number, arrived, request), skipped = self._slot.take()
         self._taken, self._in_work = (number, skipped, None), [request]
-        check_bytes(len(request.frame.data), self._service.settings.max_body_bytes)
-        frame = request.frame.decode(request.camera)
+        check_bytes(request.frame.byte_count, self._service.settings.max_body_bytes)
+        frame = request.frame.for_modality(tracker.estimator.bundle.modality).decode(request.camera)
         self._taken = number, skipped, frame.timestamp
         if frame.timestamp is None and not request.recording:
             frame = replace(frame, timestamp=arrived)

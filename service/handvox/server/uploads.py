@@ -11,7 +11,7 @@ from handvox.errors import BadFrameError, BadOptionError, TimedOutError
 from handvox.frames.limits import MOST_BYTES, check_bytes
 from handvox.server.service import Service
 
-PARTS = ("frame", "camera", "rays")
+PARTS = ("frame", "color", "camera", "rays")
 
 
 class _InMemoryParser(MultiPartParser):
@@ -54,5 +54,7 @@ async def _form_files(request: Request, chunks: list[bytes]) -> dict[str, bytes]
     parts = {name: part.encode() if isinstance(part, str) else await part.read() for name, part in form.items()}
     await form.close()
     if "frame" not in parts or parts.keys() - PARTS or len(form.multi_items()) > len(parts):
-        raise BadOptionError("a form has one file named frame, and perhaps camera and rays; options go in the query")
+        raise BadOptionError(
+            "a form has one file named frame, and perhaps color, camera and rays; options go in the query"
+        )
     return parts

@@ -37,6 +37,8 @@ class _Conversation:
         self._camera: Camera | None = None
         self._pose: Any = None
         self._unused_rays = ExitStack()  # until a frame comes, and the stream counts them
+        self._depth: bytes | None = None  # until its picture comes
+        self._depth_held = ExitStack()
         self._update(socket.query_params.multi_items())
 
     def _update(self, pairs: Any) -> None:
@@ -63,7 +65,8 @@ class _Conversation:
             await Stream(self._service, self._send).serve(self._requests())
         finally:
             self._unused_rays.close()
-            self._lens, self._camera = {}, None
+            self._depth_held.close()
+            self._lens, self._camera, self._depth = {}, None, None
 
     async def _requests(self) -> AsyncIterator[Incoming]:
         while True:
@@ -73,22 +76,30 @@ class _Conversation:
             if message.get("bytes") is None:
                 self._update(_json_object(message.pop("text")).items())
                 continue
+            if self._mode.with_color and self._depth is None:
+                self._depth_held.enter_context(self._service.holding(len(message["bytes"])))
+                self._depth = message.pop("bytes")
+                continue
             if not (self._camera or self._service.takes_pictures(self._asked)):
                 self._camera = Camera(**self._lens)
                 self._lens["rays"] = self._camera.rays  # so that there is one copy
                 self._unused_rays.close()
             framing = FrameParameters(**self._framing)
+            data, color = (message.pop("bytes"), b"") if self._depth is None else (self._depth, message.pop("bytes"))
+            self._depth = None
+            self._depth_held.close()
             frame = EncodedFrame(
-                message.pop("bytes"),
+                data,
                 self._lens.get("width"),
                 self._lens.get("height"),
                 **vars(framing),
                 number=self._stream.pop("frame", None),
                 camera_to_world=self._pose,
+                color=color,
             )
             self._framing.pop("timestamp", None)
             yield Incoming(frame, self._camera, self._asked, self._mode.recording, self._mode.smooth)
-            del frame
+            del frame, data, color
 
     async def _send(self, message: Result | int) -> None:
         try:

@@ -177,6 +177,9 @@ class Frame(google.protobuf.message.Message):
     TIMESTAMP_FIELD_NUMBER: builtins.int
     NUMBER_FIELD_NUMBER: builtins.int
     CAMERA_TO_WORLD_FIELD_NUMBER: builtins.int
+    COLOR_FIELD_NUMBER: builtins.int
+    COLOR_WIDTH_FIELD_NUMBER: builtins.int
+    COLOR_HEIGHT_FIELD_NUMBER: builtins.int
     data: builtins.bytes
     """A 16-bit PNG, TIFF, PGM or .npy file; or raw pixels, row by row. For the color model: a JPEG or PNG, or raw RGB."""
     width: builtins.int
@@ -188,6 +191,11 @@ class Frame(google.protobuf.message.Message):
     """Seconds, on any clock."""
     number: builtins.int
     """In a stream. Default: one more than the last."""
+    color: builtins.bytes
+    """The picture that goes with the depth, for the rgbd model: a JPEG or PNG, or raw RGB."""
+    color_width: builtins.int
+    """Of raw RGB. Default: the colour camera's size, or else the depth's."""
+    color_height: builtins.int
     @property
     def camera_to_world(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """A rigid 4 x 4 matrix. Replaces the camera's."""
@@ -202,9 +210,16 @@ class Frame(google.protobuf.message.Message):
         timestamp: builtins.float | None = ...,
         number: builtins.int | None = ...,
         camera_to_world: collections.abc.Iterable[builtins.float] | None = ...,
+        color: builtins.bytes = ...,
+        color_width: builtins.int | None = ...,
+        color_height: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_dtype", b"_dtype", "_height", b"_height", "_number", b"_number", "_timestamp", b"_timestamp", "_width", b"_width", "dtype", b"dtype", "height", b"height", "number", b"number", "timestamp", b"timestamp", "width", b"width"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_dtype", b"_dtype", "_height", b"_height", "_number", b"_number", "_timestamp", b"_timestamp", "_width", b"_width", "camera_to_world", b"camera_to_world", "data", b"data", "dtype", b"dtype", "height", b"height", "number", b"number", "timestamp", b"timestamp", "width", b"width"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_color_height", b"_color_height", "_color_width", b"_color_width", "_dtype", b"_dtype", "_height", b"_height", "_number", b"_number", "_timestamp", b"_timestamp", "_width", b"_width", "color_height", b"color_height", "color_width", b"color_width", "dtype", b"dtype", "height", b"height", "number", b"number", "timestamp", b"timestamp", "width", b"width"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_color_height", b"_color_height", "_color_width", b"_color_width", "_dtype", b"_dtype", "_height", b"_height", "_number", b"_number", "_timestamp", b"_timestamp", "_width", b"_width", "camera_to_world", b"camera_to_world", "color", b"color", "color_height", b"color_height", "color_width", b"color_width", "data", b"data", "dtype", b"dtype", "height", b"height", "number", b"number", "timestamp", b"timestamp", "width", b"width"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_color_height", b"_color_height"]) -> typing.Literal["color_height"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_color_width", b"_color_width"]) -> typing.Literal["color_width"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_dtype", b"_dtype"]) -> typing.Literal["dtype"] | None: ...
     @typing.overload
@@ -385,6 +400,7 @@ class Options(google.protobuf.message.Message):
     MAX_DISTANCE_FIELD_NUMBER: builtins.int
     ANGLES_FIELD_NUMBER: builtins.int
     model: builtins.str
+    """Default: the server's first or, for a frame with colour, its rgbd model."""
     side: builtins.str
     """left or right: take every hand to be of this side."""
     registration: builtins.str
@@ -756,6 +772,7 @@ class Topology(google.protobuf.message.Message):
     SKIN_WEIGHTS_FIELD_NUMBER: builtins.int
     RIGHT_FIELD_NUMBER: builtins.int
     LEFT_FIELD_NUMBER: builtins.int
+    WEBXR_JOINT_NAMES_FIELD_NUMBER: builtins.int
     @property
     def faces(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """F x 3: the right hand's."""
@@ -778,6 +795,10 @@ class Topology(google.protobuf.message.Message):
     def right(self) -> global___RestHand: ...
     @property
     def left(self) -> global___RestHand: ...
+    @property
+    def webxr_joint_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """WebXR's 25 joints, which are OpenXR's after the palm."""
+
     def __init__(
         self,
         *,
@@ -790,9 +811,10 @@ class Topology(google.protobuf.message.Message):
         skin_weights: collections.abc.Iterable[builtins.float] | None = ...,
         right: global___RestHand | None = ...,
         left: global___RestHand | None = ...,
+        webxr_joint_names: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["left", b"left", "right", b"right"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["faces", b"faces", "joint_names", b"joint_names", "joint_parents", b"joint_parents", "left", b"left", "openxr_names", b"openxr_names", "openxr_parents", b"openxr_parents", "right", b"right", "skin_joints", b"skin_joints", "skin_weights", b"skin_weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["faces", b"faces", "joint_names", b"joint_names", "joint_parents", b"joint_parents", "left", b"left", "openxr_names", b"openxr_names", "openxr_parents", b"openxr_parents", "right", b"right", "skin_joints", b"skin_joints", "skin_weights", b"skin_weights", "webxr_joint_names", b"webxr_joint_names"]) -> None: ...
 
 global___Topology = Topology
 

@@ -13,6 +13,7 @@ from handvox.frames.decode import encode_lossless
 from handvox.frames.frame import Frame
 from handvox.frames.limits import check_bytes
 from handvox.hand.skeleton import JOINT_NAMES
+from handvox.numerics.arrays import Array
 from handvox.options import Options
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire.request import EncodedFrame
@@ -100,10 +101,15 @@ def read_frame(message: pb.Frame) -> EncodedFrame:
     return EncodedFrame(**{"data": b"", **_given(message)})
 
 
-def _first_field(size: int) -> bytes:
-    """The tag and length that open a message's field number 1."""
+def _field_opening(number: int, size: int) -> bytes:
+    """The tag and length that open a field of bytes or a message, whose number is below 16."""
     digits = [size >> shift & 127 | 128 for shift in range(0, max(size.bit_length(), 1), 7)]
-    return bytes([1 << 3 | 2, *digits[:-1], digits[-1] & 127])
+    return bytes([number << 3 | 2, *digits[:-1], digits[-1] & 127])
+
+
+def _encoded(pixels: Array, compress: bool) -> bytes | memoryview:
+    pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
+    return encode_lossless(pixels) if compress else pixels.reshape(-1).view(np.uint8).data
 
 
 def with_frame(request: pb.EstimateRequest | pb.TrackRequest, frame: Frame, compress: bool) -> bytes:
@@ -111,20 +117,25 @@ def with_frame(request: pb.EstimateRequest | pb.TrackRequest, frame: Frame, comp
 
     Parsers merge messages that follow each other, so the pixels are appended, in one copy where protobuf makes four.
     """
-    depth, message = frame.pixels, request.frame
-    if depth.dtype.str[1:] in ("u1", "u2", "f4"):
-        depth = np.ascontiguousarray(depth, depth.dtype.newbyteorder("<"))
-        data = encode_lossless(depth) if compress else depth.reshape(-1).view(np.uint8).data
+    pixels, message = frame.pixels, request.frame
+    if pixels.dtype.str[1:] in ("u1", "u2", "f4"):
+        data = _encoded(pixels, compress)
         if not compress:
-            message.height, message.width = depth.shape[:2]
-            if depth.ndim == 2:
-                message.dtype = _TYPE_NAMES[depth.itemsize]
+            message.height, message.width = pixels.shape[:2]
+            if pixels.ndim == 2:
+                message.dtype = _TYPE_NAMES[pixels.itemsize]
     else:
-        data = encode_npy(depth)  # its type decides its default unit, so it is kept
-    check_bytes(len(data))
+        data = encode_npy(pixels)  # its type decides its default unit, so it is kept
+    parts = {pb.Frame.DATA_FIELD_NUMBER: data}
+    if frame.depth is not None and frame.color is not None:
+        parts[pb.Frame.COLOR_FIELD_NUMBER] = _encoded(frame.color, compress)
+        if not compress:
+            message.color_height, message.color_width = frame.color.shape[:2]
+    check_bytes(sum(map(len, parts.values())))
     if frame.timestamp is not None:
         message.timestamp = frame.timestamp
     if frame.camera_to_world is not None:
         message.camera_to_world[:] = frame.camera_to_world.ravel().tolist()
-    opening = _first_field(len(data))  # Frame.data, inside the request's `frame`
-    return b"".join([request.SerializeToString(), _first_field(len(opening) + len(data)), opening, data])
+    pieces = [piece for number, part in parts.items() for piece in (_field_opening(number, len(part)), part)]
+    opening = _field_opening(request.FRAME_FIELD_NUMBER, sum(map(len, pieces)))
+    return b"".join([request.SerializeToString(), opening, *pieces])

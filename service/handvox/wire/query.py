@@ -18,6 +18,8 @@ from handvox.wire.schema import json_schema
 class FrameParameters:
     dtype: RawType = described("uint16", "Of raw pixels, which are little-endian.")
     timestamp: float | None = described(None, "The frame's time in seconds, which the result repeats.")
+    color_width: int | None = described(None, "Of raw RGB beside the depth. Default: its camera's, or the depth's.")
+    color_height: int | None = described(None, "Of raw RGB beside the depth.")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class StreamParameters:
     smooth: bool | None = described(None, "Default: on for live streams, off for recordings.")
     packed: bool = described(False, "Answer in binary messages, with vertices as packed floats.")
     frame: int | None = described(None, "The next frame's number. Default: one more than the last.")
+    with_color: bool = described(False, "Each frame is two binary messages: its depth, and then its picture.")
 
 
 _LISTS = ("box", "distortion", "camera_to_world", "rays", "color")  # their owners parse these

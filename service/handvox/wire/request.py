@@ -1,14 +1,15 @@
 """A frame as a transport receives it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from handvox.errors import BadFrameError
+from handvox.errors import BadFrameError, HandvoxError
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
 from handvox.frames.frame import Frame, as_depth
 from handvox.frames.intrinsics import Intrinsics, raw_size
 from handvox.frames.picture import decode_picture
+from handvox.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,22 @@ class EncodedFrame:
     timestamp: float | None = None
     number: int | None = None
     camera_to_world: Any = None
+    color: bytes = b""  # the picture beside the depth
+    color_width: int | None = None
+    color_height: int | None = None
+
+    @property
+    def byte_count(self) -> int:
+        return len(self.data) + len(self.color)
+
+    def for_modality(self, modality: str) -> "EncodedFrame":
+        """Only the parts that such a model reads, so that no other is decoded."""
+        if not self.color or modality == "rgbd":
+            return self
+        if modality == "depth":
+            return replace(self, color=b"")
+        width, height = self._color_size(self.width, self.height)
+        return replace(self, data=self.color, width=width, height=height, color=b"")
 
     def decode(self, camera: Camera | None) -> Frame:
         """Only a picture comes without a camera."""
@@ -35,4 +52,22 @@ class EncodedFrame:
         """Depth, with the camera that fits its size."""
         size = (self.width, self.height) if self.width else raw_size(intrinsics)
         depth = as_depth(decode_depth(self.data, *size, self.dtype))
-        return Frame(depth, self.timestamp, self.camera_to_world, intrinsics((depth.shape[1], len(depth))))
+        camera = intrinsics((depth.shape[1], len(depth)))
+        color = self._decode_color(depth, camera) if self.color else None
+        return Frame(depth, self.timestamp, self.camera_to_world, camera, color=color)
+
+    def _decode_color(self, depth: Array, camera: Camera) -> Array:
+        usual = (camera.color.width, camera.color.height) if camera.color else (depth.shape[1], len(depth))
+        size = self._color_size(*usual)
+        try:
+            return decode_picture(self.color, *size)
+        except HandvoxError as error:
+            raise type(error)(f"in color, beside the depth: {error}") from None
+
+    def _color_size(self, usual_width: int | None, usual_height: int | None) -> tuple[int | None, int | None]:
+        """The given size, or else the usual one if the bytes are as many as raw RGB of that size has."""
+        if (self.color_width is None) != (self.color_height is None):
+            raise BadFrameError("give raw colour both color_width and color_height")
+        if self.color_width is None and len(self.color) == 3 * (usual_width or 0) * (usual_height or 0):
+            return usual_width, usual_height
+        return self.color_width, self.color_height
