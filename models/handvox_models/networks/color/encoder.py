@@ -1,12 +1,10 @@
 """The RGB encoder (section 3.1): ResNet-18 (He et al., 2016), under the names of its ImageNet weights."""
 
-from typing import Self
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handvox_models.networks.color.imagenet import Standardized, imagenet_weights
+from handvox_models.networks.color.imagenet import Pretrained, Standardized, imagenet_weights
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 
@@ -24,8 +22,8 @@ class _Block(nn.Module):
         return torch.relu_(self.bn2(self.conv2(torch.relu_(self.bn1(self.conv1(x))))) + self.downsample(x))
 
 
-class Encoder(nn.Module):
-    """With `keeps_stem`, the first five layers stay ImageNet's, which know real pictures, and cost no backward pass."""
+class Encoder(Pretrained):
+    """With `keeps_stem`, the first five layers stay ImageNet's."""
 
     def __init__(self, keeps_stem: bool) -> None:
         super().__init__()
@@ -34,13 +32,7 @@ class Encoder(nn.Module):
             nn.Sequential(_Block(max(width // 2, 64), width), _Block(width, width)) for width in (64, 128, 256, 512)
         )
         self.standardized = Standardized()
-        self._kept = [part.requires_grad_(False) for part in (self.conv1, self.bn1, self.layer1) if keeps_stem]
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for part in self._kept:
-            part.eval()
-        return self
+        self.keep(*(self.conv1, self.bn1, self.layer1) if keeps_stem else ())
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """sRGB (N, 3, H, W) from 0 to 1, to features at an 8th, a 16th and a 32nd of that size."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from handvox.pipeline.config import PipelineConfig
-from handvox_models.networks.color.imagenet import Standardized, imagenet_weights
+from handvox_models.networks.color.imagenet import Pretrained, Standardized, imagenet_weights
 from handvox_models.networks.layers import Up, conv
 
 IMAGENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -37,7 +37,7 @@ def _stage(inputs: int, outputs: int, blocks: tuple[tuple[int, int, int], ...]) 
     return nn.Sequential(*(_InvertedBottleneck(outputs if i else inputs, outputs, *b) for i, b in enumerate(blocks)))
 
 
-class Finder(nn.Module):
+class Finder(Pretrained):
     def __init__(self, _: PipelineConfig, width: int) -> None:
         super().__init__()
         self.standardized, self.stem = Standardized(), conv(3, 32, stride=2)
@@ -54,6 +54,7 @@ class Finder(nn.Module):
         self.head = nn.Conv2d(width, 4, 1)
         nn.init.zeros_(self.head.weight)
         self.head.get_parameter("bias").data = torch.tensor([_RARE_LOGIT, 0, 0, 0])
+        self.keep(self.stem, self.blocks[0], self.blocks[1])
 
     def forward(self, pictures: Tensor) -> Tensor:
         """sRGB (N, 3, H, W) from 0 to 1, to the votes (N, 4, H / 8, W / 8) that `color_finder` reads."""

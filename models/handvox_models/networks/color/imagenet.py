@@ -1,5 +1,7 @@
 """What the networks that start from ImageNet's weights share."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +24,19 @@ class Standardized(nn.Module):
     def forward(self, pictures: Tensor) -> Tensor:
         x = (pictures - self.mean) / self.deviation
         return x.contiguous(memory_format=torch.channels_last) if self.training else x
+
+
+class Pretrained(nn.Module):
+    """Its `kept` layers stay ImageNet's, which know real pictures, and cost no backward pass."""
+
+    def keep(self, *kept: nn.Module) -> None:
+        self._kept = [part.requires_grad_(False) for part in kept]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self._kept:
+            part.eval()
+        return self
 
 
 def imagenet_weights(repository: str) -> dict[str, Tensor]:
