@@ -12,11 +12,11 @@ from typing import Any
 
 from PIL import Image
 
-from handvox.bundles.bundle import DEFAULT_MODEL
+from handvox.bundles.bundle import PAIRED
 from handvox.cli.console import complain, progress, tell
 from handvox.cli.flags import MeshFormat, Reading
 from handvox.cli.overlaying import is_video, video_to
-from handvox.cli.reading import entries
+from handvox.cli.reading import default_model, entries
 from handvox.cli.saving import Stems, results_to, save_clouds, save_meshes, save_overlay
 from handvox.drawing.overlays import overlay, shows_color
 from handvox.errors import BadOptionError, HandvoxError, error_for
@@ -56,6 +56,20 @@ def _until_broken(source: Iterator[Entry], path: Path) -> Iterator[Entry]:
         yield Entry(path.name, load)
 
 
+def model_for(paths: list[Path], reading: Reading, asked: str | None) -> str:
+    """The one that was asked for, or the one that reads most of what the paths hold."""
+    if live := next(filter(is_live, paths), None):
+        raise BadOptionError(f"a live camera has no end; use `handvox stream {live}`")
+    if asked:
+        return asked
+    models = set()
+    for path in paths:
+        models.add(default_model(path, reading))
+        if PAIRED in models:
+            return PAIRED
+    return "depth" if "depth" in models else "color"
+
+
 def _has_room(out: Path | None) -> bool:
     """Whether there is a terminal for a progress bar, with no JSON and no pipe's last program writing over it."""
     return sys.stderr.isatty() and (str(out) != "-" if out else sys.stdout.isatty() or sys.stdout.seekable())
@@ -74,6 +88,7 @@ class Item:
 class Batch:
     def __init__(
         self,
+        model: str,
         options: Options,
         backend: str,
         track: bool,
@@ -83,18 +98,17 @@ class Batch:
         mesh_format: MeshFormat,
         clouds: Path | None,
     ) -> None:
-        self._estimator = HandEstimator(options.model or DEFAULT_MODEL, backend, threads=1)
+        self._estimator = HandEstimator(model, backend, threads=1)
         mesh = options.mesh or bool(meshes or (overlays and self._estimator.has_mesh))
         self._options = replace(options, model=None, mesh=mesh, cloud=options.cloud or bool(clouds))
         self._estimator.check(self._options)
         self._asked, self._track, self._smooth, self._clouds = options, track, smooth, clouds
-        self._video, self._overlays = (overlays, None) if overlays and is_video(overlays) else (None, overlays)
+        self._video = overlays if overlays and is_video(overlays) else None
+        self._overlays = None if self._video else overlays
         self._meshes, self._mesh_format = meshes, mesh_format
 
     def run(self, paths: list[Path], reading: Reading, out: Path | None, overwrite: bool) -> int:
         """Returns the exit code."""
-        if any(map(is_live, paths)):
-            raise BadOptionError("a live camera has no end; use `handvox stream realsense`")
         sources, count = self._sources(paths, reading)
         topology = topology_of(self._estimator.config.layout, self._asked.axes)
         frames, with_hands, refusals = 0, 0, []
@@ -143,9 +157,8 @@ class Batch:
 
     def _opened(self, path: Path, reading: Reading, full_names: bool = False, index: int = 0) -> Iterator[Entry]:
         """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
-        source = entries(
-            path, reading, pictures=self._estimator.bundle.takes_pictures, full_names=full_names, first_index=index
-        )
+        pictures, color = self._estimator.bundle.takes_pictures, self._estimator.bundle.modality == PAIRED
+        source = entries(path, reading, pictures=pictures, color=color, full_names=full_names, first_index=index)
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
     def _alone(self, item: Item) -> Item:
@@ -181,7 +194,7 @@ class Batch:
         assert result
         picture = None
         if item.frame and (self._overlays or self._video):
-            on_color = shows_color(item.frame, self._estimator.bundle.modality == "rgbd")
+            on_color = shows_color(item.frame, self._estimator.bundle.modality == PAIRED)
             picture = overlay(item.frame, None, result.hands, self._options.axes, layout, on_color=on_color)
             if self._overlays:
                 save_overlay(self._overlays, item.stem, picture, on_color)

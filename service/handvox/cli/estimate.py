@@ -13,7 +13,7 @@ from handvox.options import Options
 @expanded("options")
 @expanded("reading")
 def estimate(
-    paths: Annotated[list[Path], typer.Argument(help="Frames, folders of frames, or recordings.")],
+    paths: Annotated[list[Path], typer.Argument(help="Depth frames, pictures, folders, videos or recordings.")],
     reading: Reading,
     options: Options,
     track: Annotated[bool, typer.Option("--track", help="Follow hands from frame to frame, within each path.")] = False,
@@ -32,12 +32,12 @@ def estimate(
 ) -> None:
     """Find the hands in each frame. Prints a summary on a terminal, and a line of JSON for each frame when piped."""
     gc.disable()  # as in `serve`
-    from handvox.cli.batch import Batch
+    from handvox.cli.batch import Batch, model_for
     from handvox.cli.saving import options_for
 
-    batch = Batch(
-        options_for(out, options), backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud
-    )
+    options = options_for(out, options)
+    model = model_for(paths, reading, options.model)
+    batch = Batch(model, options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
     gc.freeze()
     gc.enable()
     raise typer.Exit(batch.run(paths, reading, out, overwrite))

@@ -138,6 +138,7 @@ def save_meshes(folder: Path, stem: str, result: Result, axes: Axes, layout: Lay
 
     stored: Axes = "openxr" if mesh_format == "glb" else axes  # glTF fixes its axes: y is up
     for index, hand in enumerate(result.hands):
+        assert hand.vertices is not None
         vertices = hand.vertices * AXIS_SIGNS[axes] * AXIS_SIGNS[stored]
         mesh = trimesh.Trimesh(vertices, topology_of(layout, stored).side(hand.side).faces, process=False)
         mesh.export(folder / f"{_hand_stem(stem, index, hand)}.{mesh_format}")

@@ -36,10 +36,10 @@ class Arrays(Writer):
         self._timeline.add(result.hands)
 
     def finish(self) -> None:
-        records, sides = self._timeline.records(), self._timeline.sides or [""]
+        records, sides = self._timeline.records(), [*map(str, self._timeline.sides)] or [""]
         found = np.zeros((len(self._frames), len(sides)), bool)
         found[records["frame"], records["slot"]] = True
-        whole = self._fixed | {"found": found, "side": sides}
+        whole: dict[str, Any] = self._fixed | {"found": found, "side": sides}
         for index, column in enumerate(self._of_frame):
             values = [absent(column.dtype) if frame[index] is None else frame[index] for frame in self._frames]
             whole[column.name] = np.array(values, column.dtype)

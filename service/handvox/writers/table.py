@@ -10,7 +10,7 @@ import numpy as np
 
 from handvox.hand.topology import Topology
 from handvox.options import Options
-from handvox.result import Result
+from handvox.result import Hand, Result
 from handvox.writers import Writer
 from handvox.writers.columns import Column, frame_columns, hand_columns
 
@@ -45,6 +45,7 @@ class Table(Writer):
         number = next(self._numbers)
         result = result if result.frame is not None else replace(result, frame=number)
         shared = [cell for column in self._of_frame for cell in _cells(column, result)]
-        for hand in result.hands or [None]:
+        hands: list[Hand | None] = [*result.hands] or [None]
+        for hand in hands:
             self._rows.writerow(shared + [cell for column in self._of_hand for cell in _cells(column, hand)])
         self._file.flush()
