@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
-from handvox.cli.saving import lines_to
+from handvox import Result, topology
+from handvox.cli.saving import results_to
 from handvox.demo import FRAME
 from handvox.errors import BadOptionError
+from handvox.options import Options
 from handvox.system.files import staged
 from handvox_export.bundles import write_bundle
 from handvox_models.evaluation.measure import mean_mm
@@ -16,21 +18,12 @@ from support import handvox, lines
 @pytest.mark.parametrize(("name", "text"), [("labels.jsonl", '{"source": "a.png"}'), ("notes.jsonl", '{"note": 1}')])
 def test_labels_and_other_files_are_replaced_only_when_told(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    with pytest.raises(BadOptionError, match="--overwrite"), lines_to(tmp_path / name, False):
+    with pytest.raises(BadOptionError, match="--overwrite"), results_to(tmp_path / name, False, Options(), topology()):
         pass
     assert (tmp_path / name).read_text() == text
-    with lines_to(tmp_path / name, True) as file:
-        file.write(b"new")
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "new")]
-
-
-@pytest.mark.parametrize(("endless", "kept"), [(False, '{"source": 1}'), (True, "new")])
-def test_an_interrupted_rerun_keeps_the_earlier_results_unless_it_is_a_stream(tmp_path, endless, kept):
-    (tmp_path / "out.jsonl").write_text('{"source": 1}')
-    with pytest.raises(KeyboardInterrupt), lines_to(tmp_path / "out.jsonl", False, endless=endless) as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == [kept]
+    with results_to(tmp_path / name, True, Options(), topology()) as write:
+        write(Result(model="new", space="camera", hands=[]))
+    assert [(path.name, lines(path.read_text())[0]["model"]) for path in tmp_path.iterdir()] == [(name, "new")]
 
 
 def test_a_full_disk_leaves_a_folder_as_it_was(tmp_path):

@@ -77,6 +77,16 @@ def test_the_rig_driven_by_openxr_joints_gives_the_mesh(estimator, case, axes):
     assert mean_mm((moved * whole.skin_weights[..., None]).sum(1), found.vertices) < 4
 
 
+def test_webxrs_joints_are_openxrs_after_the_palm():
+    names = dict(zip(topology().openxr_names[1:], topology().webxr_joint_names, strict=True))
+    assert [names[name] for name in ("wrist", "thumb_distal", "index_intermediate", "little_tip")] == [
+        "wrist",
+        "thumb-phalanx-distal",
+        "index-finger-phalanx-intermediate",
+        "pinky-finger-tip",
+    ]
+
+
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_the_glb_opens_and_its_bind_matrices_undo_its_joints(side):
     data = rigged_glb(side)
