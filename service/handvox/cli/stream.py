@@ -12,7 +12,9 @@ from handvox.options import Options
 @expanded("options")
 @expanded("reading")
 def stream(
-    source: Annotated[Path, typer.Argument(help="realsense for a live camera, demo, a folder, or a recording.")],
+    source: Annotated[
+        Path, typer.Argument(help="webcam, webcam:1 or realsense; demo; or a folder, a video or a recording.")
+    ],
     reading: Reading,
     options: Options,
     server: Annotated[
@@ -26,12 +28,12 @@ def stream(
     view: Annotated[bool, typer.Option("--view", help="Show the stream in a browser on this machine.")] = False,
     view_port: Annotated[int, typer.Option(min=0, max=65535, help="For --view. 0 picks a free port.")] = 0,
     out: Annotated[
-        Path | None, typer.Option(help="Write the lines here. Default: standard output, unless --view.")
+        Path | None, typer.Option(help="A .jsonl, .csv, .npz or .glb file. Default: standard output, unless --view.")
     ] = None,
     overwrite: Overwrite = False,
     backend: BackendName = "auto",
 ) -> None:
-    """Track hands through a live camera or a recording."""
+    """Track hands through a live camera, a video or a recording."""
     from handvox.cli.streaming import Destination, play
 
     destination = Destination(server, tls_ca or tls, backend)

@@ -23,7 +23,9 @@ def _configured(playback: Path | None, color: bool) -> tuple[Any, Any]:
     pipeline, config = rs.pipeline(), rs.config()
     config.enable_stream(rs.stream.depth)
     if color:
-        config.enable_stream(rs.stream.color, rs.format.rgb8)
+        config.enable_stream(
+            rs.stream.color, rs.format.rgb8, 0
+        )  # any rate; without one, the format is taken for an index
     if playback:
         config.enable_device_from_file(str(playback))
     return pipeline, config
