@@ -46,15 +46,11 @@ class Topology:
     joint_parents: list[int]
     openxr_names: list[str]
     openxr_parents: list[int]
+    webxr_joint_names: list[str]  # WebXR's 25 joints, which are OpenXR's after the palm
     skin_joints: Integers = array_field(-1, _INFLUENCES, dtype="<i4")  # OpenXR joints, for each vertex
     skin_weights: Floats = array_field(-1, _INFLUENCES)
     right: RestHand
     left: RestHand
-
-    @property
-    def webxr_joint_names(self) -> list[str]:
-        """WebXR's 25 joints, which are OpenXR's after the palm."""
-        return list(_WEBXR_NAMES) if self.openxr_names else []
 
     def side(self, side: Side) -> RestHand:
         return self.right if side == "right" else self.left
@@ -100,6 +96,7 @@ def topology_of(layout: Layout, axes: Axes) -> Topology:
         joint_parents=list(layout.joint_parents),
         openxr_names=list(XR_NAMES) * layout.has_own_joints,
         openxr_parents=list(XR_PARENTS) * layout.has_own_joints,
+        webxr_joint_names=list(_WEBXR_NAMES) * layout.has_own_joints,
         skin_joints=np.where(kept > 0, strongest, 0).astype(np.int32),
         skin_weights=kept / kept.sum(1, keepdims=True),
         right=right,
