@@ -89,6 +89,17 @@ def test_colour_that_cannot_be_matched_is_left_with_a_note(tmp_path, capsys, cam
     assert said in capsys.readouterr().err if said else not capsys.readouterr().err
 
 
+def test_a_model_that_nobody_asked_for_refuses_no_frame_for_its_picture(tmp_path):
+    write(tmp_path, ["1.png", "2.png", "3.png"], ["color/1.jpg", "color/2.jpg"])
+    write(tmp_path, pictures=["color/3.jpg"], size=(9, 16))
+    (tmp_path / "color/2.jpg").write_bytes(b"\xff\xd8\xff")
+    for model, refused in ((None, [False] * 3), ("rgbd", [False, True, True])):
+        out = tmp_path / "out.jsonl"
+        play(tmp_path, Reading(), Options(model), Destination(None, False, "auto"), False, None, out, False)
+        answered = {row["source"] for row in lines(out.read_text()) if row["model"] == "rgbd" and "error" not in row}
+        assert [f"{number}.png" not in answered for number in (1, 2, 3)] == refused
+
+
 def test_a_realsense_snapshots_colour_is_not_taken_as_aligned(tmp_path):
     write(tmp_path, pictures=["a_Color.png"], camera=None)
     (tmp_path / "a_Depth.raw").write_bytes(DEPTH.tobytes())

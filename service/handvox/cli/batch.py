@@ -158,7 +158,15 @@ class Batch:
     def _opened(self, path: Path, reading: Reading, full_names: bool = False, index: int = 0) -> Iterator[Entry]:
         """Reads the first entry now, so that a wrong path or camera stops the run before anything is written."""
         pictures, color = self._estimator.bundle.takes_pictures, self._estimator.bundle.modality == PAIRED
-        source = entries(path, reading, pictures=pictures, color=color, full_names=full_names, first_index=index)
+        source = entries(
+            path,
+            reading,
+            pictures=pictures,
+            color=color,
+            color_optional=self._asked.model is None,
+            full_names=full_names,
+            first_index=index,
+        )
         return chain(list(islice(source, 1)), _until_broken(source, path))
 
     def _alone(self, item: Item) -> Item:

@@ -1,14 +1,15 @@
 """Opens a source as the flags say."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
 from handvox.cli.console import tell
 from handvox.cli.flags import Reading
-from handvox.errors import BadFrameError, BadOptionError, HandvoxError
+from handvox.errors import BadOptionError, HandvoxError
 from handvox.frames.camera import Camera, CameraFile, same_shape
 from handvox.frames.frame import Frame
 from handvox.frames.intrinsics import Intrinsics, of_field_of_view
@@ -18,6 +19,8 @@ from handvox.frames.sources.entry import Entry
 from handvox.frames.sources.pairing import UnmatchedColorError
 
 _FIRST_FRAMES = 30  # a recording's colour may start after its depth
+_FIRST_PICTURES = 3  # and one may be broken
+_tell_once = lru_cache(maxsize=16)(tell)
 
 
 @lru_cache(maxsize=1)  # each of a wildcard's files asks
@@ -38,36 +41,13 @@ def default_model(source: Path, reading: Reading) -> str:
         from handvox.frames.sources.realsense import has_color
 
         return "rgbd" if has_color() else "depth"
-    try:
-        for entry in islice(entries(source, reading, color=True), _FIRST_FRAMES):
-            if entry.has_color and _colors_match(entry):
-                return "rgbd"
-    except UnmatchedColorError as error:
-        _tell_once(f"Reading depth without its colour: {error}")
-    except HandvoxError:
-        pass  # what is wrong with the depth is said when it is read
+    with suppress(HandvoxError):  # what is wrong with the depth is said when it is read
+        first = islice(entries(source, reading, color=True, color_optional=True), _FIRST_FRAMES)
+        for entry in islice((entry for entry in first if entry.load_depth), _FIRST_PICTURES):
+            with suppress(HandvoxError):
+                if entry.load().color is not None:
+                    return "rgbd"
     return "depth"
-
-
-def _colors_match(entry: Entry) -> bool:
-    """False for a bad frame, which says nothing about the others."""
-    try:
-        frame = entry.load()
-    except BadFrameError:
-        return False
-    assert frame.color is not None
-    own, size = frame.camera and frame.camera.color, (frame.color.shape[1], len(frame.color))
-    width, height = (own.width, own.height) if own else frame.pixels.shape[::-1]
-    if not same_shape((width, height), size):
-        other = "their camera" if own else "the depth"
-        raise UnmatchedColorError(
-            f"the pictures are {size[0]}x{size[1]} and {other} is {width}x{height}; "
-            "give the camera file a color with their intrinsics and pose, as docs/cameras.md shows"
-        )
-    return True
-
-
-_tell_once = cache(tell)  # each of a wildcard's files asks
 
 
 def entries(
@@ -76,12 +56,14 @@ def entries(
     *,
     pictures: bool = False,
     color: bool = False,
+    color_optional: bool = False,
     full_names: bool = False,
     first_index: int = 0,
 ) -> Iterator[Entry]:
     """`pictures` is for a model that reads colour alone, and `color` for one that reads it with depth.
 
-    With `full_names`, each frame is named by its path, which tells those of several sources apart.
+    With `color_optional`, a picture that cannot be used is left with a note, where its frame would be refused. With
+    `full_names`, each frame is named by its path, which tells those of several sources apart.
     """
     opened = open_source(
         source,
@@ -94,12 +76,42 @@ def entries(
         color=color,
     )
     folder = source if source.is_dir() else source.parent
-    named = ((str(folder / entry.name) if full_names else entry.name, entry) for entry in opened)
-    return (Entry(name, partial(_load, entry, name, reading.depth_unit), entry.has_color) for name, entry in named)
+
+    def named(entry: Entry) -> Entry:
+        name = str(folder / entry.name) if full_names else entry.name
+        load = partial(_with_usable_color, entry) if color_optional and entry.load_depth else entry.load
+        return replace(entry, name=name, load=partial(_load, load, name, reading.depth_unit))
+
+    return map(named, opened)
 
 
-def _load(entry: Entry, name: str, depth_unit: float | None) -> Frame:
-    frame = entry.load()
+def _with_usable_color(entry: Entry) -> Frame:
+    assert entry.load_depth
+    try:
+        return _matching(entry.load())
+    except HandvoxError as error:
+        frame = entry.load_depth()
+        which = "depth" if isinstance(error, UnmatchedColorError) else entry.name
+        _tell_once(f"Reading {which} without its colour: {error}")
+        return frame
+
+
+def _matching(frame: Frame) -> Frame:
+    """The frame, if its picture has the shape that its camera expects."""
+    assert frame.color is not None
+    own, size = frame.camera and frame.camera.color, (frame.color.shape[1], len(frame.color))
+    width, height = (own.width, own.height) if own else frame.pixels.shape[::-1]
+    if not same_shape((width, height), size):
+        other = "their camera" if own else "the depth"
+        raise UnmatchedColorError(
+            f"the pictures are {size[0]}x{size[1]} and {other} is {width}x{height}; "
+            "give the camera file a color with their intrinsics and pose, as docs/cameras.md shows"
+        )
+    return frame
+
+
+def _load(load: Callable[[], Frame], name: str, depth_unit: float | None) -> Frame:
+    frame = load()
     camera = frame.camera if depth_unit is None or frame.camera is None else _with_unit(frame.camera, depth_unit)
     return replace(frame, source=name, camera=camera)
 

@@ -149,8 +149,9 @@ def play(
 
             client = stack.enter_context(Client(to.server, tls=to.tls))
         model, modality = _choose_model(source, reading, options.model, client)
+        pictures, color = modality == "color", modality == PAIRED
+        opened = partial(entries, source, reading, pictures=pictures, color=color, color_optional=options.model is None)
         options, topology_of = replace(options, model=model), client.topology if client else topology
-        opened = partial(entries, source, reading, pictures=modality == "color", color=modality == PAIRED)
         player = _Player(opened, paced=not sensor and (live or viewing), looped=watching and not sensor, shown=viewing)
         if not watching:
             layout = topology_of(options.axes, model)

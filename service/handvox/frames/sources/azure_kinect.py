@@ -18,7 +18,7 @@ from handvox.frames.intrinsics import Intrinsics
 from handvox.frames.limits import check_size
 from handvox.frames.picture import decode_picture
 from handvox.frames.sources.entry import Entry
-from handvox.frames.sources.pairing import Timed, UnmatchedColorError, color_camera, paired, with_picture
+from handvox.frames.sources.pairing import Timed, color_camera, paired, with_picture
 
 
 def _track(recording: Any, title: str) -> Any:
@@ -53,7 +53,7 @@ def mkv_entries(path: Path, intrinsics: Intrinsics | None, color: bool) -> Itera
             for index, (depth, picture) in enumerate(pairs):
                 name = f"{path.name}#{index}"
                 load = partial(Frame, depth.to_ndarray(), depth.time, camera=camera, source=name)
-                yield with_picture(Entry(name, load), picture)
+                yield with_picture(Entry(name, load), picture, lambda _: "its calibration has no colour camera")
     except HandvoxError:
         raise
     except (av.FFmpegError, StopIteration, LookupError, ValueError) as error:
@@ -84,7 +84,7 @@ def _images(recording: Any, depths: Any, colors: Any) -> Iterator[Timed[Any]]:
             yield from (Timed(image.time, True, image) for image in packet.decode())
 
 
-def _color_camera(calibration: Any, size: Size) -> ColorCamera:
+def _color_camera(calibration: Any, size: Size) -> ColorCamera | None:
     """Each colour mode is the whole 4:3 sensor, scaled, or a band across its middle."""
     try:
         cameras = calibration["CalibrationInformation"]["Cameras"]
@@ -92,6 +92,6 @@ def _color_camera(calibration: Any, size: Size) -> ColorCamera:
         sensor = size[0], size[0] * 3 // 4
         lens = azure_lens(own["Intrinsics"]["ModelParameters"], sensor, (0, (sensor[1] - size[1]) // 2))
         pose = np.c_[np.reshape(own["Rt"]["Rotation"], (3, 3)), own["Rt"]["Translation"]]
+        return color_camera(lens | {"width": size[0], "height": size[1]}, pose)
     except (LookupError, ValueError, TypeError):
-        raise UnmatchedColorError("the recording's calibration has no colour camera") from None
-    return color_camera(lens | {"width": size[0], "height": size[1]}, pose)
+        return None

@@ -14,31 +14,21 @@ from handvox.frames.camera import Camera, ColorCamera
 from handvox.frames.intrinsics import Intrinsics
 from handvox.frames.sources.bag_messages import REALSENSE_IMAGE, TRANSPORT, first, nearness, text_values, topics_of
 from handvox.frames.sources.bag_poses import depth_to_color
-from handvox.frames.sources.pairing import UnmatchedColorError, color_camera
+from handvox.frames.sources.pairing import color_camera
 
-COLOUR, NOT_COLOUR = (
-    re.compile(r"colou?r|rgb(?!d)", re.IGNORECASE),
-    re.compile(r"depth|infra|\bir(\b|_)", re.IGNORECASE),
-)
+COLOUR = re.compile(r"colou?r|rgb(?!d)", re.IGNORECASE)
+NOT_COLOUR = re.compile(r"depth|infra|\bir(\b|_)", re.IGNORECASE)
 _ALIGNED = re.compile(r"(align|regist)(?!.*to_infra)|to_(colou?r|rgb)")
 _CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
 
-def depth_camera(bag: Any, topic: str, given: Intrinsics | None, color_topic: str | None) -> Intrinsics:
-    """The recording's unit and colour camera also hold for a given camera that states none."""
+def depth_camera(bag: Any, topic: str, given: Intrinsics | None, color: ColorCamera | None) -> Intrinsics:
+    """The recording's unit and `color` camera also hold for a given camera that states none."""
     unit_m, intrinsics = _unit_m(bag, topic), given or _depth_intrinsics(bag, topic)
-    color: ColorCamera | BadCameraError | None
-    try:
-        color = _color_camera(bag, topic, color_topic) if color_topic else None
-    except BadCameraError as error:
-        color = error
 
     @lru_cache(maxsize=4)
     def camera(size: tuple[int, int] | None) -> Camera:
-        own = intrinsics(size)
-        if isinstance(placed := own.color or color, BadCameraError):
-            raise UnmatchedColorError(f"{color_topic}: {placed}")
-        return replace(own, depth_unit=own.depth_unit or unit_m, color=placed)
+        return replace(own := intrinsics(size), depth_unit=own.depth_unit or unit_m, color=own.color or color)
 
     return camera
 
@@ -61,7 +51,7 @@ def _depth_intrinsics(bag: Any, topic: str) -> Intrinsics:
     return lambda size: Camera(**calibration.fields(size))
 
 
-def _color_camera(bag: Any, topic: str, color_topic: str) -> ColorCamera | None:
+def recorded_color_camera(bag: Any, topic: str, color_topic: str) -> ColorCamera | None:
     """None if the colour is aligned to the depth, and has no calibration of its own."""
     pose = depth_to_color(bag, topic, color_topic)
     if pose is None and _ALIGNED.search(topic):
@@ -92,7 +82,8 @@ def _calibration(bag: Any, topic: str, infos: list[str]) -> Calibration | None:
     if len(nearest) > 1:
         raise BadCameraError(f"any of {', '.join(nearest)} may belong to {topic}; pass --camera FILE")
     info = first(bag, nearest[0])
-    values = {key.lower(): value for key, value in vars(info).items()} | {"header": None, "roi": vars(info.roi)}
+    values = {key.lower(): value for key, value in vars(info).items()}
+    values.update(header=None, roi=vars(info.roi))
     if "rect" in PurePosixPath(TRANSPORT.sub("", topic)).name:  # already undistorted, to the projection matrix
         values |= {"d": None, "distortion_model": None, "k": None if values["p"].any() else values["k"]}
     return Calibration(values)

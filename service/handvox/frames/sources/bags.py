@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handvox.errors import BadFrameError, BadOptionError, HandvoxError
+from handvox.errors import BadCameraError, BadFrameError, BadOptionError, HandvoxError
 from handvox.frames.frame import Frame, as_depth
 from handvox.frames.intrinsics import Intrinsics
-from handvox.frames.sources.bag_cameras import COLOUR, NOT_COLOUR, depth_camera
+from handvox.frames.sources.bag_cameras import COLOUR, NOT_COLOUR, depth_camera, recorded_color_camera
 from handvox.frames.sources.bag_messages import (
     REALSENSE_IMAGE,
     TRANSPORT,
@@ -31,12 +31,17 @@ def bag_entries(path: Path, intrinsics: Intrinsics | None, topic: str | None, co
         with opened(path) as bag:
             topic = _depth_topic(bag, topic)
             color_topic = _color_topic(bag, topic) if color else None
-            intrinsics = depth_camera(bag, topic, intrinsics, color_topic)
+            placed = problem = None
+            try:
+                placed = recorded_color_camera(bag, topic, color_topic) if color_topic else None
+            except BadCameraError as error:
+                problem = f"{color_topic}: {error}"
+            intrinsics = depth_camera(bag, topic, intrinsics, placed)
             pairs = paired(_images(bag, topic, color_topic), has_color=bool(color_topic))
             for index, (depth, picture) in enumerate(pairs):
                 name = f"{path.name}#{index}"
                 entry = Entry(name, partial(_frame, *depth, intrinsics, name))
-                yield with_picture(entry, picture and partial(color_of, picture[0]))
+                yield with_picture(entry, picture and partial(color_of, picture[0]), lambda _: problem)
     except HandvoxError:
         raise
     except Exception as error:  # each storage format has errors of its own

@@ -12,4 +12,4 @@ class Entry:
 
     name: str
     load: Callable[[], Frame]
-    has_color: bool = False  # beside its depth
+    load_depth: Callable[[], Frame] | None = None  # of a frame that has a picture beside its depth: without that

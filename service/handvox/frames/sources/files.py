@@ -21,7 +21,7 @@ from handvox.frames.picture import decode_picture
 from handvox.frames.sources import folders
 from handvox.frames.sources.entry import Entry
 from handvox.frames.sources.folder_colors import picture_for
-from handvox.frames.sources.pairing import UnmatchedColorError, with_picture
+from handvox.frames.sources.pairing import with_picture
 from handvox.numerics.arrays import Array
 
 _MOST_NPZ_BYTES = 2**30  # unpacked; such a stack is read whole
@@ -68,10 +68,10 @@ def file_entries(
     timed = zip(parts, _times(path, counts, fps, first, folders.depth_files), strict=True)
 
     def entry(file: Path, index: int | None, time: float | None) -> Entry:
-        load = partial(_load, file, index, intrinsics, time, dtype)
+        depth = Entry(_name(file, index), partial(_load, file, index, intrinsics, time, dtype))
         if color and index is None and (picture := picture_for(file)):
-            return with_picture(Entry(file.name, partial(_placed, load, file, intrinsics)), partial(_pixels, picture))
-        return Entry(_name(file, index), load)
+            return with_picture(depth, partial(_pixels, picture), partial(_unaligned, file, intrinsics))
+        return depth
 
     return (entry(*part, time) for part, time in timed)
 
@@ -105,19 +105,16 @@ def _load_picture(path: Path, timestamp: float | None) -> Frame:
     return Frame(None, timestamp, source=path.name, color=_pixels(path))
 
 
-def _placed(load: Callable[[], Frame], file: Path, intrinsics: Intrinsics | None) -> Frame:
-    """The frame, unless its picture is known to be from another camera, whose pose is not known."""
-    frame = load()
-    if frame.camera and frame.camera.color:
-        return frame
+def _unaligned(file: Path, intrinsics: Intrinsics | None, frame: Frame) -> str | None:
+    """Why a depth file's picture is known to be from another camera."""
     cure = "give the camera file a color with depth_to_color, as docs/cameras.md shows"
     if folders.snapshot_notes(file).is_file():
-        raise UnmatchedColorError(f"RealSense Viewer does not align a snapshot's colour to its depth; {cure}")
+        return f"RealSense Viewer does not align a snapshot's colour to its depth; {cure}"
     if isinstance(intrinsics, CameraFile) and intrinsics.has_unplaced_color(frame.pixels.shape[::-1]):
-        raise UnmatchedColorError(
+        return (
             f"{intrinsics.path.name} has a colour camera but not its pose; {cure} or, for aligned pictures, remove it"
         )
-    return frame
+    return None
 
 
 @lru_cache(maxsize=1)

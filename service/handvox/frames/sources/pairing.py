@@ -56,13 +56,15 @@ def paired[Image](images: Iterable[Timed[Image]], *, has_color: bool) -> Iterato
     yield from (oldest() for _ in range(len(depths)))
 
 
-def with_picture(entry: Entry, picture: Callable[[], Array] | None) -> Entry:
-    """`picture` decodes the frame's colour."""
-    return Entry(entry.name, partial(_both, entry.load, picture), has_color=True) if picture else entry
+def with_picture(entry: Entry, picture: Callable[[], Array] | None, unaligned: Callable[[Frame], str | None]) -> Entry:
+    """`picture` decodes the frame's colour. `unaligned` says why that would need a colour camera, if it would."""
+    return Entry(entry.name, partial(_both, entry.load, picture, unaligned), entry.load) if picture else entry
 
 
-def _both(load: Callable[[], Frame], picture: Callable[[], Array]) -> Frame:
+def _both(load: Callable[[], Frame], picture: Callable[[], Array], unaligned: Callable[[Frame], str | None]) -> Frame:
     frame = load()
+    if not (frame.camera and frame.camera.color) and (why := unaligned(frame)):
+        raise UnmatchedColorError(why)
     try:
         return replace(frame, color=picture())
     except HandvoxError as error:

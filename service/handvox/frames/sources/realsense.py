@@ -23,9 +23,8 @@ def _configured(playback: Path | None, color: bool) -> tuple[Any, Any]:
     pipeline, config = rs.pipeline(), rs.config()
     config.enable_stream(rs.stream.depth)
     if color:
-        config.enable_stream(
-            rs.stream.color, rs.format.rgb8, 0
-        )  # any rate; without one, the format is taken for an index
+        # 0 is any rate. Without a rate, the SDK takes the format for a stream's index.
+        config.enable_stream(rs.stream.color, rs.format.rgb8, 0)
     if playback:
         config.enable_device_from_file(str(playback))
     return pipeline, config
