@@ -52,7 +52,7 @@ def compiling_explained() -> Iterator[None]:
         return
     from numba.core import event
 
-    class Notice(event.Listener):  # type: ignore[misc]
+    class Notice(event.Listener):
         told = False
 
         def on_start(self, _: object) -> None:

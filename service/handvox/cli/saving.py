@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -15,7 +14,7 @@ from handvox.cli.flags import MeshFormat
 from handvox.cli.output_files import check_replaceable, whole_file
 from handvox.cli.summary import print_summary
 from handvox.drawing.overlays import in_palette
-from handvox.errors import BadOptionError, HandvoxError
+from handvox.errors import BadOptionError
 from handvox.frames.sources.folders import OVERLAY_ENDING
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
@@ -89,26 +88,6 @@ def results_to(
                 raise
             stop = error
         writer.finish()
-    if stop:
-        raise stop
-
-
-@contextmanager
-def lines_to(path: Path | None, overwrite: bool, *, endless: bool = False) -> Iterator[BinaryIO]:
-    """JSON lines only. `results_to` takes its place."""
-    if path is None or str(path) == "-":
-        yield sys.stdout.buffer
-        return
-    if not overwrite:
-        check_replaceable(path, "--out", _holds_results)
-    stop = None
-    with whole_file(path, followed=endless) as file:
-        try:
-            yield file
-        except (KeyboardInterrupt, SystemExit, HandvoxError) as error:
-            if not (endless and file.tell()):
-                raise
-            stop = error
     if stop:
         raise stop
 
