@@ -62,11 +62,11 @@ services:
     image: prom/prometheus:v3.5.0
     environment:
       HANDVOX_API_KEY:
-    # With a key, /metrics needs it too.
+    # With a key, /metrics needs it too. Of several, this takes the first.
     entrypoint:
       - sh
       - -c
-      - printf %s "$${HANDVOX_API_KEY:-none}" > /tmp/key && exec prometheus --config.file=/etc/handvox/prometheus.yml --storage.tsdb.path=/prometheus
+      - printf %s "$${HANDVOX_API_KEY:-none}" | head -n 1 > /tmp/key && exec prometheus --config.file=/etc/handvox/prometheus.yml --storage.tsdb.path=/prometheus
     volumes: ["./deploy/prometheus:/etc/handvox:ro", "metrics:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
 

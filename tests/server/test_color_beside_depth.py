@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from websockets.sync.client import connect
 
-from handvox import AsyncClient, Frame, HandEstimator, HandTracker
+from handvox import AsyncClient, Frame, HandTracker
 from handvox.errors import BadFrameError, TooLargeError
 from handvox.server.service import Service
 from handvox.server.settings import Settings
@@ -26,11 +26,6 @@ MOST_MIB = 2
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("defaults"), "--max-body-mib", MOST_MIB, env={"HANDVOX_MODEL": ""}) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def rgbd():
-    return HandEstimator("rgbd", threads=1)
 
 
 @pytest.fixture(scope="module")

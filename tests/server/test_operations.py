@@ -1,11 +1,13 @@
 import datetime
 import ipaddress
 import json
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import time
+import uuid
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -18,18 +20,21 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from playwright.sync_api import sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from handvox import Client
-from handvox.demo import FRAME
+from handvox.demo import FOLDER, FRAME
 from handvox.errors import OverloadedError, TooLargeError, UnauthorizedError, UnavailableError
 from handvox.frames.camera import ColorCamera
+from handvox.v1 import hand_service_pb2 as pb
+from handvox.v1.hand_service_pb2_grpc import HandServiceStub
 from handvox_models.synthesis.photos import staged_photo
 from support import INTRINSICS, Server, handvox, lines, tool, until
 
 PNG, QUERY = FRAME.read_bytes(), urlencode(INTRINSICS)
-KEY = "a secret/key"
+KEY, NEXT_KEY = "a secret/key", "its successor"
 
 
 def half_sent_request(server):
@@ -40,6 +45,15 @@ def half_sent_request(server):
     assert connection.recv(99).startswith(b"HTTP/1.1 100")  # the server is now reading this body
     connection.sendall(PNG[:99])
     return connection
+
+
+def started(folder, on_hangup):
+    """A server inherits whether SIGHUP is ignored."""
+    usual = signal.signal(signal.SIGHUP, on_hangup)
+    try:
+        return Server(folder, "--model", "depth")
+    finally:
+        signal.signal(signal.SIGHUP, usual)
 
 
 def health(server):
@@ -68,7 +82,9 @@ def self_signed(folder):
 def test_a_key_and_tls_guard_every_transport(tmp_path, depth, camera):
     cert, key = self_signed(tmp_path)
     trust, bearer = ssl.create_default_context(cafile=cert), {"Authorization": f"Bearer {KEY}"}
-    with Server(tmp_path, "--tls-cert", cert, "--tls-key", key, env={"HANDVOX_API_KEY": KEY}) as server:
+    with Server(
+        tmp_path, "--tls-cert", cert, "--tls-key", key, env={"HANDVOX_API_KEY": f"{KEY}\n{NEXT_KEY}\n"}
+    ) as server:
         with httpx.Client(base_url=server.url, verify=trust, trust_env=False) as http:
             for path in ("/v1/topology", "/v1/topology.glb", "/v1/models", "/metrics"):
                 assert [http.get(path, headers=headers).status_code for headers in ({}, bearer)] == [401, 200]
@@ -79,6 +95,8 @@ def test_a_key_and_tls_guard_every_transport(tmp_path, depth, camera):
                 ]
                 assert statuses == [401, 200]
             assert http.get("/readyz").status_code == 200
+            for offered, status in (NEXT_KEY, 200), ("a", 401), ("successor", 401):
+                assert http.get("/v1/models", headers={"Authorization": f"Bearer {offered}"}).status_code == status
         for credentials, field in (
             ({}, "error"),
             ({"additional_headers": bearer}, "hands"),
@@ -100,7 +118,34 @@ def test_a_key_and_tls_guard_every_transport(tmp_path, depth, camera):
                     call()
         with Client(server.grpc, api_key=KEY) as plaintext, pytest.raises(UnavailableError):
             plaintext.estimate(depth, camera)
+        with pytest.raises(httpx.TransportError):
+            httpx.get(server.url.replace("https", "http"), trust_env=False)
+        until(lambda: {line["port"] for line in server.logged("TLS handshake failed")} == {"http", "grpc"}, 30)
+        assert [line["reason"] for line in lines(server.log) if line.get("port") == "http"] == ["HTTP_REQUEST"]
         assert KEY not in server.log
+    assert (server.process.returncode, lines(server.log)[-1]["level"]) == (0, "info")
+
+
+def test_the_reference_page_takes_a_key_and_uploads_a_form(tmp_path):
+    chromium = tool("chromium")
+    with Server(tmp_path, "--api-key", KEY, "--api-key", NEXT_KEY) as server, sync_playwright() as playwright:
+        assert server.http.get("/v1/models", headers={"Authorization": f"Bearer {NEXT_KEY}"}).is_success
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(60_000)
+        page.goto(f"{server.url}/docs")
+        page.get_by_role("button", name="Authorize", exact=True).click()
+        page.locator(".modal-ux input").fill(KEY)
+        page.locator(".modal-ux button[type=submit]").click()
+        page.locator(".modal-ux .close-modal").click()
+        route = page.locator(".opblock", has_text="/v1/estimate")
+        route.locator(".opblock-summary-control").click()
+        route.get_by_role("button", name="Try it out").click()
+        route.locator(".body-param-content-type select").select_option("multipart/form-data")
+        for part, path in ("frame", FRAME), ("camera", FOLDER / "camera.json"):  # it sends the other parts empty
+            route.locator(f"[data-property-name={part}] input[type=file]").set_input_files(path)
+        with page.expect_response("**/v1/estimate") as answer:
+            route.get_by_role("button", name="Execute").click()
+        assert answer.value.json()["hands"]
 
 
 def test_other_origins_are_refused_unless_allowed(server):
@@ -145,16 +190,23 @@ def test_limits_refuse_at_once_and_recover(tmp_path, depth, camera):
         assert len(list(client.track([depth], camera))) == 1
 
 
-def test_sigterm_finishes_requests_in_progress_and_ends_streams(tmp_path):
-    with Server(tmp_path) as server, half_sent_request(server) as upload:
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_finishes_requests_in_progress_and_ends_streams(tmp_path, name):
+    with started(tmp_path, on_hangup=signal.SIG_DFL) as server, half_sent_request(server) as upload:
         with connect(f"{server.ws}/v1/track?{QUERY}", proxy=None) as websocket:
             until(lambda: server.metric("handvox_streams") == 1)
-            server.process.terminate()
+            server.process.send_signal(getattr(signal, name))
             assert json.loads(websocket.recv(60))["error"]["code"] == "unavailable"
         assert [server.http.get(path).status_code for path in ("/readyz", "/healthz")] == [503, 200]
         upload.sendall(PNG[99:])
         assert upload.recv(99).startswith(b"HTTP/1.1 200")
         assert server.process.wait(30) == 0
+
+
+def test_a_server_under_nohup_outlives_its_terminal(tmp_path):
+    with started(tmp_path, on_hangup=signal.SIG_IGN) as server:
+        server.process.send_signal(signal.SIGHUP)
+        assert [server.http.get("/readyz").status_code for _ in range(5)] == [200] * 5
 
 
 def test_not_ready_until_warm(tmp_path):
@@ -190,7 +242,34 @@ def test_logs_are_json_with_request_ids_and_metrics_count(server):
         server.metric(name) for name in ("handvox_hands_total", "handvox_requests_total", "handvox_queue_seconds_count")
     ]
     assert all(now >= then + 2 for now, then in zip(after, before, strict=True))
-    assert 'handvox_stage_seconds_count{stage="register"}' in server.http.get("/metrics").text
+    assert 'handvox_stage_seconds_count{model="depth",stage="register"}' in server.http.get("/metrics").text
+
+
+def test_frames_are_counted_by_model(server, client):
+    def counts():
+        return {row for row in server.http.get("/metrics").text.splitlines() if row.startswith("handvox_frames_total")}
+
+    before = counts()
+    client.estimate(np.zeros((64, 64, 3), "u1"), model="color")
+    assert [row.split()[0] for row in counts() - before] == ['handvox_frames_total{model="color",outcome="no_hand"}']
+
+
+@pytest.mark.parametrize("transport", ["rest", "websocket", "grpc"])
+@pytest.mark.parametrize("trace_id", ["4bf92f3577b34da6a3ce929d0e0e4736", "0" * 32, '"}{'])
+def test_a_well_formed_traceparent_reaches_the_log(server, transport, trace_id):
+    own_id = uuid.uuid4().hex
+    headers = {"x-request-id": own_id, "traceparent": f"00-{trace_id}-00f067aa0ba902b7-01"}
+    if transport == "rest":
+        server.http.post("/v1/estimate", headers=headers)
+    elif transport == "websocket":
+        with connect(f"{server.ws}/v1/track", additional_headers=headers, proxy=None):
+            pass
+    else:
+        with grpc.insecure_channel(server.grpc) as channel:
+            HandServiceStub(channel).GetTopology(pb.GetTopologyRequest(), metadata=[*headers.items()])
+    (line,) = until(lambda: [line for line in server.logged("request") if line["request_id"] == own_id])
+    expected = (trace_id, headers["traceparent"]) if trace_id.startswith("4") else (None, None)
+    assert (line.get("trace_id"), line.get("traceparent")) == expected
 
 
 def test_promtool_accepts_the_metrics(server):

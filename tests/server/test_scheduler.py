@@ -62,7 +62,7 @@ def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, came
         return [asyncio.ensure_future(scheduler.run(batching, each)) for each in jobs]
 
     (right, blank, refused, left), metrics = behind_a_busy_worker(batching, queue_up)
-    assert metrics.get_sample_value("handvox_batch_size_sum") == pytest.approx(1 + 4)
+    assert metrics.get_sample_value("handvox_batch_size_sum", {"model": "depth"}) == pytest.approx(1 + 4)
     assert blank.hands == []
     assert isinstance(refused, BadCameraError)
     for result, request in ((right, requests[0]), (left, requests[3])):

@@ -17,9 +17,9 @@ from handvox.hand.topology import topology_of
 from handvox.options import Options
 from handvox.result import Result
 from handvox.server.intake import Intake
+from handvox.server.logs import request_id
 from handvox.server.service import Service
 from handvox.server.stream import Incoming, Stream
-from handvox.server.telemetry import request_id
 from handvox.v1 import hand_service_pb2 as pb
 from handvox.wire import proto
 from handvox.wire.proto import SERVICE_NAME
@@ -41,7 +41,7 @@ class _Servicer:
         own_id = request_id(metadata.get("x-request-id"))
         context.set_trailing_metadata((("x-request-id", own_id),))
         try:
-            with self._service.telemetry.request(transport, own_id):
+            with self._service.telemetry.request(transport, own_id, metadata.get("traceparent")):
                 self._service.authorize(metadata.get("authorization"))
                 yield
         except HandvoxError as error:

@@ -20,6 +20,7 @@ from websockets.frames import Frame
 from handvox.demo import CLIP
 from handvox.errors import BadOptionError, HandvoxError
 from handvox.server.guard import Guard, is_loopback, refusal
+from handvox.server.logs import LoggedHandshakes
 from handvox.server.processes import host_and_port, listener
 from handvox.server.settings import Settings
 
@@ -151,6 +152,8 @@ class HttpServer(uvicorn.Server):
             config.load()
         except OSError as error:
             raise BadOptionError(f"--tls-cert and --tls-key must be a matching pair of PEM files ({error})") from None
+        if config.ssl:
+            config.ssl.sslobject_class = LoggedHandshakes
         self._socket = listener(settings, "http", shared=settings.process_count > 1)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = host_and_port(settings.host, self._socket.getsockname()[1])

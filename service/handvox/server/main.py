@@ -4,38 +4,39 @@ import asyncio
 import gc
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
 from handvox.server.grpc_api import GrpcServer
 from handvox.server.guard import is_loopback
 from handvox.server.http import HttpServer, viewer_app
+from handvox.server.logs import log, log_as_json, native_output_logged
 from handvox.server.processes import Followers, host_and_port, leaders_settings, tell_leader_ready, with_unused_ports
-from handvox.server.rest import rest_routes
+from handvox.server.rest import probe_routes, rest_routes
 from handvox.server.service import Service
 from handvox.server.settings import Settings
-from handvox.server.telemetry import log, log_as_json
 from handvox.server.websocket import track
 from handvox.system.memory import keep_freed_frames
 
 
 def serve(settings: Settings) -> None:
-    _run(_lead(with_unused_ports(settings) if settings.process_count > 1 else settings))
+    _run(_lead, with_unused_ports(settings) if settings.process_count > 1 else settings)
 
 
 def follow() -> None:
     """Any process but the first."""
-    _run(_follow(leaders_settings()))
+    _run(_follow, leaders_settings())
 
 
-def _run(work: Coroutine[None, None, None]) -> None:
+def _run(work: Callable[[Settings], Coroutine[None, None, None]], settings: Settings) -> None:
     log_as_json()
     keep_freed_frames()
     try:
         from uvloop import run
     except ImportError:  # it has no Windows build
         from asyncio import run
-    run(work)
+    with native_output_logged() if settings.tls_cert else nullcontext():
+        run(work(settings))
 
 
 def _leave_on_signals(service: Service) -> Callable[..., None]:
@@ -48,6 +49,8 @@ def _leave_on_signals(service: Service) -> Callable[..., None]:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, leave)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, leave)
     return leave
 
 
@@ -101,6 +104,7 @@ async def _listening(service: Service) -> AsyncIterator[tuple[GrpcServer, dict[s
     settings = service.settings
     app = viewer_app(settings)
     app.include_router(rest_routes(service))
+    app.include_router(probe_routes(service))
     app.router.add_websocket_route("/v1/track", partial(track, service))
     http, grpc = HttpServer(app, settings), GrpcServer(service, host_and_port(settings.host, settings.grpc_port))
     await grpc.start()

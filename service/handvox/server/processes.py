@@ -68,7 +68,9 @@ class Followers:
         """Returns once each is ready, or has ended."""
         pipe, settings = asyncio.subprocess.PIPE, replace(self._settings, processes=self._settings.process_count)
         for _ in range(settings.process_count - 1):
-            process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-c", _FOLLOW, stdin=pipe, stdout=pipe)
+            process = await asyncio.create_subprocess_exec(
+                sys.executable, "-P", "-c", _FOLLOW, stdin=pipe, stdout=pipe, stderr=sys.stderr
+            )
             assert process.stdin
             process.stdin.write(json.dumps(vars(settings), default=str).encode() + b"\n")
             self._processes.append(process)

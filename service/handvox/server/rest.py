@@ -8,7 +8,8 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request, Response, Security
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from handvox.bundles.bundle import SHIPPED, digest
@@ -146,7 +147,9 @@ def _described(estimator: HandEstimator) -> _Model:
 
 
 def rest_routes(service: Service) -> APIRouter:
-    router, previewing = APIRouter(), asyncio.Lock()
+    # This only gives /docs its Authorize button. Handlers check the key, so that every transport refuses alike.
+    key = Security(HTTPBearer(scheme_name="API key", auto_error=False))
+    router, previewing = APIRouter(dependencies=[key] if service.settings.api_key else []), asyncio.Lock()
     models = to_json(_Models([*map(_described, service.models.values())]))
 
     def authorize(request: Request) -> None:
@@ -155,7 +158,7 @@ def rest_routes(service: Service) -> APIRouter:
     @router.post("/v1/estimate", **_documented({_JSON: json_schema(Result)}, *ESTIMATE_PARAMETERS, frame_body=True))
     async def estimate(request: Request) -> Response:
         """The hands in one frame. With `Accept: application/octet-stream`, vertices come as packed floats."""
-        with service.telemetry.request("rest", request.scope["request_id"]):
+        with service.telemetry.request("rest", request.scope["request_id"], request.headers.get("traceparent")):
             authorize(request)
             with service.request_slot():
                 async with uploaded(service, request) as parts:
@@ -204,6 +207,19 @@ def rest_routes(service: Service) -> APIRouter:
         authorize(request)
         return Response(models, media_type=_JSON)
 
+    @router.get("/metrics", **_documented({"text/plain": {"type": "string"}}))
+    async def metrics(request: Request) -> Response:
+        """Prometheus metrics."""
+        authorize(request)
+        return Response(generate_latest(service.telemetry.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router
+
+
+def probe_routes(service: Service) -> APIRouter:
+    """These need no key."""
+    router = APIRouter()
+
     @router.get("/healthz")
     async def healthz() -> dict[str, str]:
         """200 while the process runs."""
@@ -214,11 +230,5 @@ def rest_routes(service: Service) -> APIRouter:
         """200 once every model has reproduced its reference output, until the server drains."""
         service.check_ready(for_a_balancer=True)
         return {"status": "ready"}
-
-    @router.get("/metrics", **_documented({"text/plain": {"type": "string"}}))
-    async def metrics(request: Request) -> Response:
-        """Prometheus metrics."""
-        authorize(request)
-        return Response(generate_latest(service.telemetry.registry), media_type=CONTENT_TYPE_LATEST)
 
     return router

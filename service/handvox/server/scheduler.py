@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from queue import SimpleQueue
 from time import perf_counter
 
@@ -105,9 +106,10 @@ class Scheduler:
         started, estimator = perf_counter(), batch[0].estimator
         requests: dict[_Job, Request] = {}
         outcomes: dict[_Job, Result | Exception] = {}
-        with TimedBackend(estimator.backend, self._telemetry.observe, len(batch)) as backend:
+        model = estimator.bundle.name
+        with TimedBackend(estimator.backend, partial(self._telemetry.observe, model), len(batch)) as backend:
             for job in batch:
-                self._telemetry.queue.observe(started - job.queued)
+                self._telemetry.queue.labels(model).observe(started - job.queued)
                 try:
                     requests[job] = job.prepare()
                 except Exception as error:

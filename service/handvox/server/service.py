@@ -30,13 +30,14 @@ _HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames and t
 
 class Service:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.telemetry = settings, Telemetry()
+        self.settings = settings
         self.models: dict[str, HandEstimator] = {}
         for bundle in map(Bundle.open, settings.model or _DEFAULT_MODELS):
             if bundle.name in self.models:
                 raise BadOptionError(f"two models are named {bundle.name!r}; rename one's folder")
             # One thread for each frame: under many streams that beats sharing the cores within a frame.
             self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
+        self.telemetry = Telemetry(self.models)
         self.scheduler = Scheduler(settings.worker_count, self.telemetry)
         self.slow_lane = Scheduler(1, self.telemetry, "slow")  # so that no frame waits for another's 150 ms
         self.telemetry.workers.set(settings.worker_count)
@@ -72,10 +73,10 @@ class Service:
         return self.estimator(options.model).bundle.takes_pictures
 
     def authorize(self, authorization: object) -> None:
-        """`authorization` is the value of that header: "Bearer" and the key."""
-        key = self.settings.api_key
+        """`authorization` is the value of that header: "Bearer" and one of the keys."""
         scheme, _, offered = str(authorization or "").partition(" ")
-        if key and not (scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), key.encode())):
+        matches = [hmac.compare_digest(offered.strip().encode(), key.encode()) for key in self.settings.api_key or ()]
+        if matches and not (scheme.lower() == "bearer" and any(matches)):
             raise UnauthorizedError("the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
 
     def check_ready(self, *, for_a_balancer: bool = False) -> None:
@@ -145,13 +146,14 @@ class Service:
     async def run(
         self, estimator: HandEstimator, options: Options, prepare: Callable[[], Request], *, in_stream: bool = False
     ) -> Result:
+        model = estimator.bundle.name
         is_slow = options.registration == "nrga" and (options.mesh or options.cloud)
         try:
             result = await (self.slow_lane if is_slow else self.scheduler).run(estimator, prepare, in_stream=in_stream)
         except HandvoxError as error:
-            self.telemetry.frames.labels(error.code).inc()
+            self.telemetry.frames.labels(model, error.code).inc()
             self._sweep_soon()
             raise
-        self.telemetry.frames.labels("hands" if result.hands else "no_hand").inc()
-        self.telemetry.hands.inc(len(result.hands))
+        self.telemetry.frames.labels(model, "hands" if result.hands else "no_hand").inc()
+        self.telemetry.hands.labels(model).inc(len(result.hands))
         return result

@@ -31,7 +31,11 @@ class Settings:
         None, "That share the ports, on Linux. Default: one for every 2 cores, or one with --workers or a GPU."
     )
     workers: int | None = described(None, "Frames that each process works on at once. Default: its share of the cores.")
-    api_key: str | None = field(default=None, repr=False, metadata={"description": "Require this key of callers."})
+    api_key: list[str] | None = field(
+        default=None,
+        repr=False,
+        metadata={"description": "Require this key of callers. Repeat to accept several; in the variable, one a line."},
+    )
     tls_cert: Path | None = described(None, "A PEM certificate chain. With --tls-key, both ports speak TLS only.")
     tls_key: Path | None = described(None, "The certificate's PEM private key.")
     allow_origin: list[str] | None = described(None, "Let pages from this origin call the server. Repeatable.")
@@ -58,8 +62,10 @@ class Settings:
             raise BadOptionError("a port must be from 0 to 65535")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise BadOptionError("give both --tls-cert and --tls-key, or neither")
-        if self.api_key is not None:
-            check_api_key(self.api_key)
+        if isinstance(self.api_key, str):  # whose every letter would pass for a key
+            object.__setattr__(self, "api_key", [self.api_key])
+        for key in self.api_key or ():
+            check_api_key(key)
 
     @property
     def process_count(self) -> int:

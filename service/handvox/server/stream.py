@@ -114,7 +114,6 @@ class Stream:
     def _offer(self, number: int, request: Incoming) -> None:
         if replaced := self._slot.put((number, perf_counter(), request)):
             self._frames_held.pop(replaced[2]).close()
-            self._service.telemetry.skipped.inc()
             self._notices.append(replaced[0])
             self._noticed.set()
         self._arrived.set()
@@ -135,6 +134,8 @@ class Stream:
         self._frames_held.pop(self._in_work.pop()).close()
         self._room.set()
         number, skipped, timestamp = self._taken
+        if skipped:
+            self._service.telemetry.skipped.labels(estimator.bundle.name).inc(skipped)
         return replace(result, frame=number, skipped=skipped, timestamp=timestamp)
 
     def _prepare(self, tracker: HandTracker) -> Request:

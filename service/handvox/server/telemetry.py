@@ -1,63 +1,22 @@
-"""Prometheus metrics and JSON logs. Nothing is sent anywhere, and no frame, query or key is logged."""
+"""Prometheus metrics, and each request's line in the log. Nothing is sent anywhere."""
 
-import logging
 import os
-import re
-import sys
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
-import grpc
-import orjson
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from handvox.backends.timed import HOST
 from handvox.errors import HandvoxError
+from handvox.server.logs import log, trace_fields
 from handvox.server.processes import METRICS_FOLDER
 
-log = logging.getLogger("handvox")
 _SECONDS = (0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.133, 0.25, 0.5, 1, 2)
-
-
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage().encode(errors="replace").decode(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return orjson.dumps(line).decode()
-
-
-def _is_not_a_departure(record: logging.LogRecord) -> bool:
-    """gRPC logs an error if a caller leaves just as the call's status is being sent, which is nobody's fault."""
-    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
-
-
-def log_as_json() -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonLines())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.captureWarnings(True)
-    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_a_departure)
-    log.setLevel(logging.INFO)
-
-
-def request_id(offered: object) -> str:
-    """The caller's own id, if it is short and plain, or a new one."""
-    return (
-        offered if isinstance(offered, str) and re.fullmatch(r"[\w.:-]{1,64}", offered, re.ASCII) else uuid.uuid4().hex
-    )
 
 
 class _AllProcesses(Collector):
@@ -76,7 +35,7 @@ class _AllProcesses(Collector):
 
 
 class Telemetry:
-    def __init__(self) -> None:
+    def __init__(self, models: Iterable[str] = ()) -> None:
         self.registry = own = CollectorRegistry()
         if folder := os.environ.get(METRICS_FOLDER):
             self.registry = CollectorRegistry()
@@ -87,33 +46,39 @@ class Telemetry:
         self.requests = Counter(
             "handvox_requests", "Requests and streams that ended.", ["transport", "outcome"], registry=own
         )
-        self.frames = Counter("handvox_frames", "Frames answered.", ["outcome"], registry=own)
-        self.skipped = Counter("handvox_skipped_frames", "Frames that a newer one replaced.", registry=own)
-        self.hands = Counter("handvox_hands", "Hands found.", registry=own)
+        self.frames = Counter("handvox_frames", "Frames answered.", ["model", "outcome"], registry=own)
+        self.skipped = Counter("handvox_skipped_frames", "Frames that a newer one replaced.", ["model"], registry=own)
+        self.hands = Counter("handvox_hands", "Hands found.", ["model"], registry=own)
         self.streams = Gauge("handvox_streams", "Open streams.", registry=own, multiprocess_mode="sum")
         self.workers = Gauge(
             "handvox_workers", "Frames that can be worked on at once.", registry=own, multiprocess_mode="sum"
         )
         for transport in ("rest", "websocket", "grpc", "grpc_stream"):  # so that an alert sees a first fault as a rise
             self.requests.labels(transport, HandvoxError.code)
+        for model in models:
+            self.skipped.labels(model)
+            self.hands.labels(model)
         self.queue = Histogram(
-            "handvox_queue_seconds", "Time that work waited for a worker.", buckets=_SECONDS, registry=own
+            "handvox_queue_seconds", "Time that work waited for a worker.", ["model"], buckets=_SECONDS, registry=own
         )
-        stages = Histogram("handvox_stage_seconds", "Time of one call.", ["stage"], buckets=_SECONDS, registry=own)
+        stages = Histogram(
+            "handvox_stage_seconds", "Time of one call.", ["model", "stage"], buckets=_SECONDS, registry=own
+        )
         self._stage = cache(stages.labels)
         self._batches = Histogram(
-            "handvox_batch_size", "Frames worked on in step.", buckets=(1, 2, 4, 8, 16, 32), registry=own
+            "handvox_batch_size", "Frames worked on in step.", ["model"], buckets=(1, 2, 4, 8, 16, 32), registry=own
         )
 
-    def observe(self, stage: str, seconds: float, frames: int) -> None:
-        self._stage(stage).observe(seconds)
+    def observe(self, model: str, stage: str, seconds: float, frames: int) -> None:
+        self._stage(model, stage).observe(seconds)
         if stage == HOST:
-            self._batches.observe(frames)
+            self._batches.labels(model).observe(frames)
 
     @contextmanager
-    def request(self, transport: str, own_id: str) -> Iterator[None]:
+    def request(self, transport: str, own_id: str, traceparent: object) -> Iterator[None]:
         """Count and log one request or stream when it ends. A fault of ours leaves as an error without details."""
-        started, outcome, fields = perf_counter(), "cancelled", {"request_id": own_id, "transport": transport}
+        started, outcome = perf_counter(), "cancelled"
+        fields = {"request_id": own_id, **trace_fields(traceparent), "transport": transport}
         try:
             yield
             outcome = "ok"

@@ -133,7 +133,7 @@ async def track(service: Service, socket: WebSocket) -> None:
     # Accepting first lets a browser read why it is refused.
     await socket.accept(_PROTOCOL if _PROTOCOL in socket.scope.get("subprotocols", ()) else None)
     try:
-        with service.telemetry.request("websocket", socket.scope["request_id"]):
+        with service.telemetry.request("websocket", socket.scope["request_id"], socket.headers.get("traceparent")):
             service.authorize(_authorization(socket))
             with service.stream_slot(), suppress(ConnectionResetError):  # closing is how a WebSocket ends
                 await _Conversation(service, socket).serve()
