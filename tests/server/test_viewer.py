@@ -25,7 +25,7 @@ from handvox.demo import CLIP, FOLDER, FRAME
 from handvox.hand.cloud import PART_COLOURS
 from handvox.server.view import View
 from handvox.wire.json import to_packed
-from handvox_models.synthesis.photos import staged_photo
+from handvox_models.synthesis.photos import picture_beside, staged_photo
 from support import HANDVOX, INTRINSICS, Server, encoded, render, staged, tool
 
 expect.set_options(timeout=60_000)
@@ -178,7 +178,7 @@ def test_one_camera_is_in_use_and_no_old_value_outlives_it(viewer, depth):
     expect(in_use).to_have_text("typed: fx 476.0, fy 476.0, cx 319.5, cy 239.5")
     expect(viewer.locator("#hands")).to_have_text(RIGHT_HAND)
 
-    type_camera(viewer, fx=300, depth_unit=0.01)
+    type_camera(viewer, fx=300, depth_unit="0,01")
     says(viewer, "max_distance")
     with viewer.expect_request("**/v1/estimate?*") as sent:
         viewer.set_input_files("#files", fine)
@@ -259,6 +259,37 @@ def test_a_photo_shows_its_cloud_and_several_hands_stand_apart(viewer, photo, co
     says(viewer, "left hand", "#hands")
     right, left = (np.nonzero(mask)[1] for mask in skin(viewer))
     assert np.quantile(right, 0.98) < np.quantile(left, 0.02)
+
+
+def test_depth_goes_to_rgbd_with_the_picture_that_its_name_or_time_pairs_it_with(page, tmp_path):
+    scene = staged()
+    seen, frame = picture_beside(np.random.default_rng(0), scene), np.rint(render(scene) * 1000).astype("u2")
+    camera = json.dumps(INTRINSICS | {"color": vars(seen.camera)}, default=np.ndarray.tolist).encode()
+    depth, picture, misshapen = encoded(frame), encoded(seen.pixels), encoded(seen.pixels[:100])
+    layouts = {  # the first frame and its picture, and then the second's
+        "plain": ["1.png", "color/1.png", "2.png", "color/2.png"],
+        "named": ["a_depth.png", "a_color.png", "b_depth.png", "b_color.png"],
+        "timed": ["depth/7.10.png", "rgb/7.11.png", "depth/7.13.png", "rgb/7.14.png"],
+    }
+    for folder, names in layouts.items():
+        for name, data in zip([*names, "camera.json"], [depth, picture, depth, misshapen, camera], strict=True):
+            (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / folder / name).write_bytes(data)
+
+    with Server(tmp_path) as server:
+        page.goto(server.url)
+        with page.expect_response("**/v1/estimate?model=rgbd*"):
+            page.set_input_files("#files", [file("a.png", depth), file("b.png", picture), file("camera.json", camera)])
+        expect(page.locator("#hands")).to_have_text(RIGHT_HAND)
+        expect(page.locator("#inset")).to_be_visible()
+        for folder, names in layouts.items():
+            page.set_input_files("#folder", tmp_path / folder)
+            expect(page.locator("#caption")).to_have_text(f"{Path(names[0]).name} + {Path(names[1]).name}")
+            expect(page.locator("#hands")).to_have_text(RIGHT_HAND)
+        with page.expect_websocket() as tracked:
+            page.click("#pause")
+        tracked.value.wait_for_event("framereceived", lambda answer: b'"model":"rgbd"' in answer and b'"id"' in answer)
+        says(page, "7.13.png + 7.14.png: the colour camera is for", "#notes")
 
 
 def test_a_phone_has_wide_panes_that_hold_two_hands_and_answer_to_touch(new_page, server):
@@ -353,11 +384,13 @@ def test_a_view_refuses_other_origins(origin):
                 connect(view.url.replace("http", "ws") + path, origin=origin, proxy=None)
 
 
-def test_the_page_outlasts_a_restart_and_asks_for_a_key(page, tmp_path, unused_port):
-    with Server(tmp_path, "--http-port", unused_port) as first:
+def test_the_page_outlasts_a_restart_and_asks_for_a_key(page, photo, tmp_path, unused_port):
+    with Server(tmp_path, "--http-port", unused_port, "--model", "depth") as first:
         page.goto(first.url)
         page.click("#webcam")
         says(page, "--model color")
+        page.set_input_files("#files", [file("a.png", FRAME), file("b.jpg", encoded(photo, "JPEG"))])
+        says(page, "lacks --model rgbd", "#notes")
         page.click("#home")
         in_state(page, "Playing")
     in_state(page, "Reconnecting")

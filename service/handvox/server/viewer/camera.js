@@ -17,7 +17,8 @@ const rank = (file) =>
 async function ownFields(blob) {
   const fields = await new Response(blob).json().catch(() => null);
   const isOwn = LENS.every((name) => typeof fields?.[name] === "number");
-  return isOwn && Object.keys(fields).every((name) => OWN_FIELDS.has(name)) ? fields : null;
+  const isPlain = ([name, value]) => OWN_FIELDS.has(name) && (name === "color") === (value?.constructor === Object);
+  return isOwn && Object.entries(fields).every(isPlain) ? fields : null;
 }
 
 export class CameraForm {
@@ -39,7 +40,9 @@ export class CameraForm {
   }
 
   get typed() {
-    return Object.fromEntries([...new FormData(this.#form)].map(([k, v]) => [k, v.trim()]).filter(([, v]) => v));
+    // Many phones' number pads have a comma in place of the point.
+    const values = [...new FormData(this.#form)].map(([name, value]) => [name, value.trim().replace(",", ".")]);
+    return Object.fromEntries(values.filter(([, value]) => value));
   }
 
   get parts() {

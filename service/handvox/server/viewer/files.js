@@ -86,7 +86,7 @@ export async function sortFiles(items) {
   const eligible = plain.length ? plain : all;
   const folder = eligible.length ? folderOf(eligible[0]) : null;
   let frames = eligible.filter((item) => folderOf(item) === folder);
-  if (frames.length < eligible.length) notes.push(`Several folders hold frames. These are from ${folder || "the top"}.`);
+  if (frames.length < eligible.length) notes.push(`Several folders hold frames. These are from ${folder || "./"}`);
 
   if (!isPhotos) {
     const beside = picture.filter((item) => isBeside(item, folder));

@@ -32,7 +32,7 @@ function shiftsByPixels(hands, scale) {
   const pixels = hands.map((hand) => hand.pixels.map(([column, row]) => vector([column * scale.x, -row, 0])));
   const metresPerPixel = Math.max(...hands.map((_, index) => spread(joints[index]) / spread(pixels[index])));
   const middle = mean(pixels.flat());
-  return hands.map((_, index) => mean(pixels[index]).sub(middle).multiplyScalar(metresPerPixel).sub(mean(joints[index])));
+  return pixels.map((own, index) => mean(own).sub(middle).multiplyScalar(metresPerPixel).sub(mean(joints[index])));
 }
 
 // A hand's cloud if it has one, or else its mesh, or else its joints.

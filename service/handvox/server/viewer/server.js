@@ -105,8 +105,9 @@ export class Connection {
 // Returns a function that tracks the hands in one more frame.
 export function tracker(parameters, signal) {
   const connection = new Connection(`v1/track?${query({ ...parameters, packed: true })}`, signal);
-  return async ({ frame }, timestamp) => {
-    const { body } = await connection.ask(JSON.stringify({ timestamp }), frame);
+  return async ({ frame, color }, timestamp) => {
+    const halves = color ? [frame, color] : [frame];
+    const { body } = await connection.ask(JSON.stringify({ timestamp, with_color: Boolean(color) }), ...halves);
     if (body.error) throw new Refused(body.error);
     return body;
   };

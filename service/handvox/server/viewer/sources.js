@@ -6,7 +6,8 @@ const FRAME_S = 1 / 30;
 const WEBCAM_WIDTH = 640;
 const MOST_PREVIEWS_KEPT = 1000;
 const NO_DEPTH_MODEL = "Nothing here reads depth frames. Open them in the viewer of: handvox serve";
-const NO_COLOR_MODEL = "This server reads no photos. Start it with: handvox serve --model depth --model color";
+const NO_COLOR_MODEL = "This server reads no photos. Add --model color to handvox serve.";
+const NO_CAMERA = "Depth needs its camera. Open its camera file, or type fx, fy, cx and cy below.";
 const EIGHT_BITS =
   "An 8-bit picture holds no metric depth, and is read as a photo. For depth, open the sensor's own 16-bit frame.";
 const NO_WEBCAM = {
@@ -95,12 +96,12 @@ export async function* depthFiles(page, { frames }) {
   const model = await (hasColour ? modelFor("rgbd", "depth") : modelFor("depth", "rgbd"));
   if (!model) throw new Error(NO_DEPTH_MODEL);
   const usesColour = model.input === "rgbd";
-  if (hasColour && !usesColour) display.note("The colour is not used: this server was started without --model rgbd.");
+  if (hasColour && !usesColour) display.note("The colour is not used: this server lacks --model rgbd.");
 
   const tryParts = async (parts) =>
     preview(model.parameters, { frame: await contents(frames[0].file), ...parts }, signal);
   for (const note of await camera.choose(tryParts, signal)) display.note(note);
-  if (!camera.isGiven) throw new Error("Depth needs its camera. Open its camera file, or type fx, fy, cx and cy below.");
+  if (!camera.isGiven) throw new Error(NO_CAMERA);
   const { typed, fields, parts } = camera;
   if (!fields && frames.length > 1) {
     display.note("Each frame is estimated on its own. To track them, type the intrinsics, or use handvox stream.");
@@ -113,7 +114,8 @@ export async function* depthFiles(page, { frames }) {
 }
 
 // What `handvox stream --view` tracks.
-export async function* feed({ playback, signal }, topology) {
+export async function* feed({ display, playback, signal }, topology) {
+  display.waitFor("Waiting for the stream. The first time, this can take a minute or two.");
   const connection = new Connection("view", signal);
   playback.load(Infinity);
   for (;;) {
