@@ -122,6 +122,7 @@ function drawPicture(picture, hands, parents, width, mirrored) {
   // Lines and labels keep their size on the screen, whatever the pane's.
   const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
   Object.assign(pen, { lineCap: "round", lineJoin: "round", textAlign: "center", font: `${13 * unit}px system-ui` });
+  const labelled = [];
   for (const hand of hands) {
     const points = hand.pixels.map(([column, row]) =>
       [mirrored ? width - column - 0.5 : column + 0.5, row + 0.5].map((value) => (value * canvas.width) / width),
@@ -138,9 +139,11 @@ function drawPicture(picture, hands, parents, width, mirrored) {
       pen.arc(...point, 2.8 * unit, 0, 2 * Math.PI);
       pen.fill();
     });
-    const label = [labelOf(hand), points[0][0], Math.min(points[0][1] + 22 * unit, canvas.height - 6 * unit)];
+    let [x, y] = [points[0][0], Math.min(points[0][1] + 22 * unit, canvas.height - 6 * unit)];
+    while (labelled.some(([u, v]) => Math.abs(u - x) < 70 * unit && Math.abs(v - y) < 15 * unit)) y += 4 * unit;
+    labelled.push([x, y]);
     Object.assign(pen, { lineWidth: 4 * unit, strokeStyle: "black", fillStyle: SIDE_COLOURS[hand.side] });
-    pen.strokeText(...label);
-    pen.fillText(...label);
+    pen.strokeText(labelOf(hand), x, y);
+    pen.fillText(labelOf(hand), x, y);
   }
 }

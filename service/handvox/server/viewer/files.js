@@ -1,6 +1,7 @@
 // Sorts the files that were chosen or dropped into frames, their colour pictures, and what may be their camera.
 
 const MOST_BYTES = 64 * 2 ** 20;
+const MOST_OPENED = 100;
 const SAME_MOMENT_S = 0.02;
 const KINDS = Object.entries({
   other: /^\.|_overlay\.png$|^(timestamps|depth|rgb)\.txt$|\.jsonl$/i,
@@ -75,7 +76,11 @@ function withColour(frames, pictures) {
 // `frames` are those of one folder, in order. Each has `file` and `path`, and a depth frame perhaps `color`.
 export async function sortFiles(items) {
   const notes = [];
-  for (const item of items) item.kind = await kindOf(item.file);
+  // Opening a file takes milliseconds, so the first of a long numbered series stands for all of it.
+  for (const series of Map.groupBy(items, (item) => folderOf(item) + item.file.name.replace(/\d+/g, "0")).values()) {
+    const shared = series.length > MOST_OPENED && (await kindOf(series[0].file));
+    await Promise.all(series.map(async (item) => (item.kind = shared || (await kindOf(item.file)))));
+  }
   if (items.length === 1 && items[0].kind === "unknown") items[0].kind = "depth"; // for the server to say what it is
   const ordered = items.toSorted((a, b) => naturally(folderOf(a), folderOf(b)) || naturally(a.path, b.path));
   const { depth = [], picture = [], camera = [], rays = [], recording = [] } = Object.groupBy(ordered, (i) => i.kind);

@@ -9,7 +9,7 @@ const HOME = new THREE.Vector3(0.2, 0.12, 1).normalize();
 const FIELD_DEGREES = 30;
 const LEAST_RADIUS_M = 0.11;
 const MARGIN = 1.12;
-const FOLLOWING = 0.06; // of the way to the hands, in each frame
+const FOLLOWING_MS = 350; // the time constant with which the view follows the hands
 const KEYS = {
   ArrowLeft: (controls) => controls.rotateLeft(-0.2),
   ArrowRight: (controls) => controls.rotateLeft(0.2),
@@ -54,6 +54,7 @@ export class MeshView {
   #centre = vector([]);
   #radius = LEAST_RADIUS_M;
   #distance = 1; // from which that sphere fills the view
+  #shownAt = 0;
   #drawing = false;
 
   constructor(canvas, labels) {
@@ -111,7 +112,8 @@ export class MeshView {
       return { drawing, label, bounds, wrist: vector(hand.joints[0]).applyMatrix4(drawing.matrix) };
     });
     this.labels.replaceChildren(...this.#hands.map(({ label }) => label));
-    if (hands.length) this.#follow(atOnce ? 1 : FOLLOWING);
+    if (hands.length) this.#follow(atOnce ? 1 : 1 - Math.exp((this.#shownAt - performance.now()) / FOLLOWING_MS));
+    this.#shownAt = performance.now();
     this.#drawSoon();
   }
 

@@ -32,27 +32,37 @@ async function* clip({ playback, display, signal }, frames, model, { typed = {},
   const track = fields && tracker({ ...parameters, ...fields }, signal);
   const previews = [];
   const refused = new Set();
+  const faultsOfOneFrame = new Set(["bad_frame", "too_large"]);
+  async function prepare(index) {
+    const parts = await frames[index].load();
+    const previewed = previews[index] ?? (await preview(parameters, { ...parts, color: null }, signal));
+    if (index < MOST_PREVIEWS_KEPT) previews[index] = previewed;
+    return { parts, previewed };
+  }
+  let ahead = {}; // the next frame is prepared while this one is drawn
   playback.load(frames.length);
   for (let count = 0, due = 0; ; count++) {
     const index = playback.position;
-    const { caption, load } = frames[index];
+    const { caption } = frames[index];
     const still = playback.paused || frames.length === 1;
     let shown;
     try {
-      const parts = await load();
-      const previewed = previews[index] ?? (await preview(parameters, { ...parts, color: null }, signal));
-      if (index < MOST_PREVIEWS_KEPT) previews[index] = previewed;
+      const { parts, previewed } = await (ahead[index] ?? prepare(index));
       const cloud = hasDepth || frames.length > 1 ? {} : { cloud: true, cloud_points: 4096 };
       const answered = await timed(() =>
         still || !track ? estimate({ ...parameters, ...cloud }, parts, signal) : track(parts, count * FRAME_S),
       );
       shown = { ...previewed, ...answered, inset: parts.color };
+      faultsOfOneFrame.add("bad_camera"); // now that the camera has fitted a frame
     } catch (error) {
-      const isTheFrames = error instanceof RangeError || ["bad_frame", "too_large"].includes(error.code);
+      const isTheFrames = error instanceof RangeError || faultsOfOneFrame.has(error.code);
       if (!isTheFrames || refused.add(index).size === frames.length) throw Object.assign(error, { caption });
       if (refused.size === 1) display.note(`${caption}: ${error.message}`);
       shown = { result: { hands: [], error } };
     }
+    const next = (index + 1) % frames.length;
+    ahead = still ? {} : { [next]: prepare(next) };
+    ahead[next]?.catch(() => {}); // it is reported when its turn comes
     if (!still) await sleep(due - performance.now() / 1000);
     due = Math.max(due, performance.now() / 1000 - FRAME_S) + FRAME_S;
     yield { ...shown, topology: model.topology, caption, still, state: frames.length > 1 ? "Playing" : "Still" };
