@@ -426,7 +426,7 @@ def test_the_example_page_drives_a_rigged_hand_from_depth_and_from_a_webcam(page
     page.set_input_files("#files", DEMO_FILES)
     says(page, "frame 0: right hand", "#status")
     drawn = np.argwhere(skin(page, "#view")[0])[:, ::-1]
-    expected = hand.vertices[:, :2] / hand.vertices[:, 2:] * 240 / np.tan(np.radians(55 / 2)) + (320, 240)
+    expected = hand.vertices[:, :2] / hand.vertices[:, 2:] * INTRINSICS["fy"] + (320, 240)
     assert KDTree(drawn).query(expected)[0].mean() < 1.5 and KDTree(expected).query(drawn)[0].max() < 12
 
     page.click("#webcam")
