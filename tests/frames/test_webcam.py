@@ -60,7 +60,7 @@ def test_each_system_counts_only_its_cameras(machine, platform, second):
         assert (frame.source, frame.timestamp) == ("webcam:1", pytest.approx(index / 30))
         np.testing.assert_allclose(frame.color, np.full((48, 64, 3), (200, 120, 40)), atol=3)
     assert machine.opened == [second]
-    with pytest.raises(UnavailableError, match="Second stopped sending frames"):
+    with pytest.raises(UnavailableError, match="Second sends no frames; check its cable"):
         next(frames)
     with pytest.raises(UnavailableError, match=r"has webcam:0 \(First\), webcam:1 \(Second\)$"):
         read_frames("webcam:2", pictures=True)

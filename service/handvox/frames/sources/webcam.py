@@ -73,16 +73,16 @@ def _frames(camera: Any, system: _System, name: str) -> Iterator[Frame]:
     import av
 
     with _opened(camera, system) as device:
-        last = time.monotonic()
+        last, cure = time.monotonic(), system.permission  # a camera that never sends may lack it
         while time.monotonic() < last + _PATIENCE_S:
             try:
                 for picture in device.decode(video=0):
                     yield Frame(None, picture.time, source=name, color=picture.to_ndarray(format="rgb24"))
-                    last = time.monotonic()
+                    last, cure = time.monotonic(), "check its cable"
             except (av.BlockingIOError, av.InvalidDataError):  # macOS has no frame yet, or USB garbled one
                 time.sleep(0.002)
                 continue
             except av.FFmpegError:  # unplugged
                 pass
             break
-    raise UnavailableError(f"{camera.description} stopped sending frames; check its cable, and {system.permission}")
+    raise UnavailableError(f"{camera.description} sends no frames; {cure}")
