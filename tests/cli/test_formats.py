@@ -370,3 +370,7 @@ def test_overlays_are_on_the_colour_only_if_it_was_read_and_is_aligned(estimate,
     assert (np.median(blue - red) > 200) == on_color
     skin = np.argwhere((red > 90) & (red - blue > -20) & (red != blue))[:, ::-1] * 640 / picture.width
     np.testing.assert_allclose([skin.min(0), skin.max(0)], [hand.pixels.min(0), hand.pixels.max(0)], atol=25)
+
+
+def test_arrays_that_were_saved_among_the_frames_are_not_read_as_one(estimate, rgbd):
+    assert [estimate(rgbd, "--model", "depth", "--out", rgbd / "b.npz")[0] for _ in range(2)] == [0, 0]

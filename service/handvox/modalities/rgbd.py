@@ -15,6 +15,7 @@ from handvox.modalities.color_finder import find_in_pictures
 from handvox.modalities.depth import Depth
 from handvox.modalities.rgbd_fusion import fused, placed_by_depth, shows_anything
 from handvox.modalities.votes import most_proposals
+from handvox.numerics.arrays import Floats
 from handvox.options import Options
 from handvox.pipeline.accept import SAME_HAND_M
 from handvox.pipeline.batch import Batch, Job
@@ -60,9 +61,9 @@ class Rgbd(Depth):
         found = find_in_pictures(batch.backend, COLOR_PREFIX, pictures, self._color.detect.min_logit, most)
         for frame, hands in zip(views, found, strict=True):
             places += [(frame, *each) for each in placed_by_depth(batch.jobs[frame], views[frame], hands)]
-        kept: list[tuple[int, np.ndarray, float]] = []
+        kept: list[tuple[int, Floats, float]] = []
         for frame, centre_m, logit in sorted(places, key=lambda place: (place[0], -place[2])):
-            if batch.is_apart(centre_m, [other[1] for other in kept if other[0] == frame], SAME_HAND_M):
+            if batch.is_apart(centre_m.tolist(), [other[1].tolist() for other in kept if other[0] == frame], SAME_HAND_M):
                 kept.append((frame, centre_m, logit))
         return proposals_at(batch.config, kept)
 

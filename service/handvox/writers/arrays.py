@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from handvox.frames.sources.folders import RESULTS_COMMENT
 from handvox.hand.topology import Topology
 from handvox.numerics.arrays import Array
 from handvox.options import Options
@@ -15,7 +16,6 @@ from handvox.writers import Writer
 from handvox.writers.columns import frame_columns, hand_columns
 from handvox.writers.timeline import Timeline, absent
 
-COMMENT = b"handvox results"  # a zip's comment is its last bytes
 _BLOCK_BYTES = 2**24
 
 
@@ -45,7 +45,7 @@ class Arrays(Writer):
             whole[column.name] = np.array(values, column.dtype)
         # np.savez takes whole arrays, and a long run's meshes may not fit in memory.
         with zipfile.ZipFile(self._file, "w") as archive:
-            archive.comment = COMMENT
+            archive.comment = RESULTS_COMMENT
             for name, array in whole.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)

@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
+from zipfile import BadZipFile, ZipFile
 
 from handvox.errors import BadFrameError
 from handvox.frames.limits import LATEST_SECONDS, LONGEST_STEP_S
 
 OVERLAY_ENDING = "_overlay.png"
+RESULTS_COMMENT = b"handvox results"  # of an .npz that --out wrote; a zip's comment is its last bytes
 DEPTH_FILES = (".png", ".tif", ".tiff", ".pgm", ".pfm", ".npy", ".npz", ".raw", ".bin", ".dat", ".z16", ".exr")
 PICTURE_FILES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif")
 RECORDINGS = (".bag", ".db3", ".mcap", ".zstd", ".mkv")
@@ -57,12 +60,20 @@ def _either(files: list[Path], is_other_kind: Callable[[str], object]) -> list[P
     return [file for file in files if not is_other_kind(file.stem)] or files
 
 
+def _holds_results(file: Path) -> bool:
+    with suppress(OSError, BadZipFile):
+        if file.suffix.lower() == ".npz":
+            with ZipFile(file) as archive:
+                return archive.comment == RESULTS_COMMENT
+    return False
+
+
 def depth_files(folder: Path) -> list[Path]:
     """Those that TUM's list names, or the folder's own, or those of its subfolder `depth`."""
 
     def is_frame(file: Path) -> bool:
         is_preview = file.suffix == ".png" and snapshot_notes(file).is_file()  # RealSense Viewer's, beside a raw frame
-        is_ours = file.name.endswith(OVERLAY_ENDING) or _CALIBRATION.fullmatch(file.stem)
+        is_ours = file.name.endswith(OVERLAY_ENDING) or _CALIBRATION.fullmatch(file.stem) or _holds_results(file)
         return file.suffix.lower() in DEPTH_FILES and not (is_ours or is_preview)
 
     files = _either(
