@@ -1,6 +1,7 @@
 // Tracks hands over WebSocket, in Unity's axes. In Unity, add this file to a project and await Track for each frame.
 // Elsewhere:  mcs -r:System.Runtime.Serialization HandvoxClient.cs
 //             mono HandvoxClient.exe "ws://127.0.0.1:8000/v1/track?fx=476&fy=476&cx=319.5&cy=239.5" frame.png
+// With colour, the last argument is frame.png,picture.jpg.
 using System;
 using System.IO;
 using System.Net.WebSockets;
@@ -23,13 +24,15 @@ public class HandvoxClient : IDisposable
     public Task Connect(string url, string apiKey = null)
     {
         if (apiKey != null) socket.Options.SetRequestHeader("Authorization", "Bearer " + apiKey);
-        return socket.ConnectAsync(new Uri(url + "&openxr=true&axes=unity"), CancellationToken.None);
+        return socket.ConnectAsync(new Uri(url + "&openxr=true&axes=unity&with_color=true"), CancellationToken.None);
     }
 
     // Send the newest frame once the last has been answered, and lag cannot build up.
-    public async Task<TrackResult> Track(byte[] frame)
+    // The picture, if there is one, is aligned to the depth: a JPEG, a PNG, or raw RGB of the depth's size.
+    public async Task<TrackResult> Track(byte[] frame, byte[] picture = null)
     {
-        await socket.SendAsync(new ArraySegment<byte>(frame), WebSocketMessageType.Binary, true, CancellationToken.None);
+        foreach (var half in new[] { frame, picture ?? new byte[0] })
+            await socket.SendAsync(new ArraySegment<byte>(half), WebSocketMessageType.Binary, true, CancellationToken.None);
         var message = new MemoryStream();
         WebSocketReceiveResult part;
         do
@@ -53,9 +56,12 @@ public class HandvoxClient : IDisposable
         {
             client.Connect(args[0], Environment.GetEnvironmentVariable("HANDVOX_API_KEY")).Wait();
             for (int i = 1; i < args.Length; i++)
-                foreach (var hand in client.Track(File.ReadAllBytes(args[i])).Result.hands)
+            {
+                var files = Array.ConvertAll(args[i].Split(','), File.ReadAllBytes);
+                foreach (var hand in client.Track(files[0], files.Length > 1 ? files[1] : null).Result.hands)
                     // In Unity: joint.SetLocalPositionAndRotation(new Vector3(p[0], p[1], p[2]), new Quaternion(q[0], q[1], q[2], q[3]))
                     Console.WriteLine("{0} {1} wrist {2}", hand.side, hand.id, string.Join(" ", hand.openxr.positions[1]));
+            }
         }
     }
 #endif
