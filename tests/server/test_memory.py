@@ -14,8 +14,10 @@ from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
 from handvox.frames.array_files import encode_npy
+from handvox.frames.picture import decode_picture
 from handvox.v1 import hand_service_pb2 as pb
-from support import INTRINSICS, Server
+from handvox.wire.request import EncodedFrame
+from support import INTRINSICS, Server, encoded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 LARGE = {"fx": 3000, "fy": 3000, "cx": 2048, "cy": 2048}
@@ -89,3 +91,18 @@ def test_tables_of_rays_count_against_the_budget(server):
         outcomes = set(pool.map(send, [stack.enter_context(opened(server, WIDE)) for _ in range(32)]))
     assert outcomes == {"ok", "overloaded"}
     assert peak_mb(server) < 900
+
+
+def test_large_pictures_beside_depth_are_decoded_one_at_a_time(monkeypatch, depth, camera):
+    def decode(*arguments):
+        at_once.append(len(at_once) + 1 - len(ended))
+        picture = decode_picture(*arguments)
+        ended.append(True)
+        return picture
+
+    at_once, ended = [], []
+    monkeypatch.setattr("handvox.wire.request.decode_picture", decode)
+    frame = EncodedFrame(encoded(depth), color=encoded(np.zeros((3600, 4800), "u1"), "JPEG"))
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda _: frame.decode(camera).color.shape, range(3))) == {(3600, 4800, 3)}
+    assert at_once == [1, 1, 1]

@@ -41,14 +41,14 @@ def test_the_library_the_cli_rest_and_grpc_give_the_same_answer(server, client, 
 
 @pytest.mark.parametrize(
     "kind",
-    [Camera, ColorCamera, Options, Result, Hand, OpenXRHand, Gestures, JointAngles, Occupancy, Refusal, RestHand],
+    [
+        *(Camera, ColorCamera, Options),
+        *(Result, Hand, OpenXRHand, Gestures, JointAngles, Occupancy, Refusal),
+        *(Topology, RestHand),
+    ],
 )
 def test_proto_and_json_have_the_same_fields(kind):
     assert set(getattr(pb, kind.__name__).DESCRIPTOR.fields_by_name) == {field.name for field in fields(kind)}
-
-
-def test_the_topology_message_has_the_fields_of_the_json_and_webxrs_names():
-    assert set(pb.Topology.DESCRIPTOR.fields_by_name) == {"webxr_joint_names", *(f.name for f in fields(Topology))}
 
 
 def test_a_frame_message_has_the_fields_that_the_server_reads():

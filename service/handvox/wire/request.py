@@ -1,15 +1,33 @@
 """A frame as a transport receives it."""
 
+import io
+import threading
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+from PIL import Image
 
 from handvox.errors import BadFrameError, HandvoxError
 from handvox.frames.camera import Camera
 from handvox.frames.decode import decode_depth
 from handvox.frames.frame import Frame, as_depth
 from handvox.frames.intrinsics import Intrinsics, raw_size
+from handvox.frames.limits import MOST_PIXELS
 from handvox.frames.picture import decode_picture
 from handvox.numerics.arrays import Array
+
+_large_picture = threading.Lock()
+
+
+def _decode_in_turn(data: bytes, width: int | None, height: int | None) -> Array:
+    """A small file can take half a gigabyte to decode, so pictures larger than any depth frame go one at a time."""
+    is_cheap = len(data) == 3 * (width or 0) * (height or 0)  # raw RGB is not copied
+    if not is_cheap:
+        with suppress(Exception), Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as header:
+            is_cheap = header.width * header.height <= MOST_PIXELS
+    with nullcontext() if is_cheap else _large_picture:
+        return decode_picture(data, width, height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +63,7 @@ class EncodedFrame:
         if (self.width is None) != (self.height is None):
             raise BadFrameError("give raw pixels both width and height")
         if camera is None:
-            return Frame(timestamp=self.timestamp, color=decode_picture(self.data, self.width, self.height))
+            return Frame(timestamp=self.timestamp, color=_decode_in_turn(self.data, self.width, self.height))
         return self.decode_for(lambda _: camera)
 
     def decode_for(self, intrinsics: Intrinsics) -> Frame:
@@ -60,7 +78,7 @@ class EncodedFrame:
         usual = (camera.color.width, camera.color.height) if camera.color else (depth.shape[1], len(depth))
         size = self._color_size(*usual)
         try:
-            return decode_picture(self.color, *size)
+            return _decode_in_turn(self.color, *size)
         except HandvoxError as error:
             raise type(error)(f"in color, beside the depth: {error}") from None
 
