@@ -26,7 +26,7 @@ WIDE = "fx=1400&fy=1400&cx=960&cy=540&width=1920&height=1080&dtype=float32"
 
 @pytest.fixture
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("memory"), "--api-key", "key", "--workers", 2) as running:
+    with Server(tmp_path_factory.mktemp("memory"), "--model", "depth", "--api-key", "key", "--workers", 2) as running:
         yield running
 
 
