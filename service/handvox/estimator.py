@@ -133,8 +133,8 @@ class HandEstimator:
         meshed = options.mesh or options.cloud
         if (meshed or options.occupancy) and not self.has_mesh:
             raise BadOptionError(f"{name} was trained on joints alone; leave out mesh, cloud and occupancy")
-        if (options.openxr or options.gestures) and not self.config.layout.has_own_joints:
-            raise BadOptionError(f"{name} has its data set's skeleton, not handvox's; leave out openxr and gestures")
+        if (options.openxr or options.gestures or options.angles) and not self.config.layout.has_own_joints:
+            raise BadOptionError(f"{name} has its data set's own skeleton; leave out openxr, gestures and angles")
         if meshed and options.registration == "dispvox" and "dispvox" not in self.bundle.manifest["graphs"]:
             raise BadOptionError(f"{name} has no DispVoxNet; choose another registration, or train --stage dispvox")
 

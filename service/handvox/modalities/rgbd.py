@@ -7,7 +7,7 @@ import numpy as np
 
 from handvox.backends.base import Buffers
 from handvox.backends.paired import COLOR_PREFIX
-from handvox.frames.camera import Camera
+from handvox.frames.camera import Camera, ColorCamera
 from handvox.frames.color_view import ColorView
 from handvox.frames.frame import Frame
 from handvox.modalities.color_crop import cropped
@@ -46,6 +46,7 @@ class Rgbd(Depth):
 
     def warm_up_frames(self) -> Iterator[Frame]:
         yield from super().warm_up_frames()
+        ColorCamera(8, 8, 4, 4, 8, 8, np.eye(4)).project(_CORNERS)
         yield Frame(np.ones((8, 8), np.uint16), camera=Camera(8, 8, 4, 4), color=np.zeros((1024, 1024, 3), np.uint8))
 
     def detect(self, batch: Batch, frames: Sequence[int]) -> Proposals:
@@ -63,7 +64,9 @@ class Rgbd(Depth):
             places += [(frame, *each) for each in placed_by_depth(batch.jobs[frame], views[frame], hands)]
         kept: list[tuple[int, Floats, float]] = []
         for frame, centre_m, logit in sorted(places, key=lambda place: (place[0], -place[2])):
-            if batch.is_apart(centre_m.tolist(), [other[1].tolist() for other in kept if other[0] == frame], SAME_HAND_M):
+            if batch.is_apart(
+                centre_m.tolist(), [other[1].tolist() for other in kept if other[0] == frame], SAME_HAND_M
+            ):
                 kept.append((frame, centre_m, logit))
         return proposals_at(batch.config, kept)
 

@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from handvox.bundles.bundle import DEFAULT_MODEL, PAIRED, Bundle
 from handvox.errors import BadOptionError, HandvoxError, OverloadedError, UnauthorizedError, UnavailableError
 from handvox.estimator import HandEstimator, Request
-from handvox.frames.camera import ColorCamera
 from handvox.frames.frame import Frame
 from handvox.numerics.arrays import Array
 from handvox.options import Options
@@ -51,8 +48,6 @@ class Service:
             estimator.verify()
             for frame in estimator.modality.warm_up_frames():
                 estimator.estimate(frame)
-        if PAIRED in self.models:
-            ColorCamera(8, 8, 4, 4, 8, 8, np.eye(4)).project(np.ones((3, 3)))
         self.warm = True
 
     def estimator(self, model: str | None, *, with_color: bool = False) -> HandEstimator:
