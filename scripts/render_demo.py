@@ -1,4 +1,4 @@
-"""Render the demo frame and the demo clip into service/handvox/demo."""
+"""Render the demo's frame, clip and scenes into service/handvox/demo."""
 
 import json
 from dataclasses import replace
@@ -6,17 +6,29 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from handvox.demo import CLIP, FRAME
-from handvox_models.synthesis.capture import capture
-from handvox_models.synthesis.clips import SENSOR, gesture, staged_scene
+from handvox.demo import CLIP, FRAME, SCENES
+from handvox_models.synthesis.capture import LEAST_SEEN_M2, capture
+from handvox_models.synthesis.clips import HEIGHT, PINHOLE, SENSOR, WIDTH, gesture, staged_scene
+from handvox_models.synthesis.mix import mixed_scene
 
-CLIP_FRAMES = 72
+CLIP_FRAMES, SCENE_COUNT, LEAST_THINGS = 72, 8, 14
 
 
 def save(frame, path):
     path.parent.mkdir(exist_ok=True)
     Image.fromarray(np.rint(frame.depth.values * 1000).astype(np.uint16)).save(path, optimize=True)
     (path.parent / "camera.json").write_text(json.dumps(vars(frame.depth.pinhole) | {"depth_unit": 0.001}) + "\n")
+
+
+def cluttered(rng):
+    """A frame of a scene with one hand, which is well in view."""
+    while True:
+        scene = replace(mixed_scene(rng), pinhole=PINHOLE, width=WIDTH, height=HEIGHT)
+        is_in_view = (abs(PINHOLE.project(scene.hands[0].joints_m) / (WIDTH, HEIGHT) - 0.5) < 0.4).all()
+        if len(scene.hands) == 1 and len(scene.meshes) >= LEAST_THINGS and is_in_view:
+            frame = capture(rng, scene)
+            if frame.seen_area_m2(0) > 2 * LEAST_SEEN_M2:
+                return frame
 
 
 if __name__ == "__main__":
@@ -31,3 +43,5 @@ if __name__ == "__main__":
             CLIP / f"{index:02}.png",
         )
     (CLIP / "timestamps.txt").write_text("".join(f"{index / 30:.4f} {index:02}.png\n" for index in range(CLIP_FRAMES)))
+    for index in range(SCENE_COUNT):
+        save(cluttered(np.random.default_rng(index)), SCENES / f"{index}.png")

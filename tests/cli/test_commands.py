@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import trimesh
 from PIL import Image
 
 from handvox.demo import CLIP, FOLDER, FRAME
+from handvox_models.synthesis.photos import staged_photo
 from support import encoded, handvox, lines
 
 
@@ -104,6 +106,13 @@ def test_bench_prints_each_stage_and_the_baseline():
     assert all(
         words in printed for words in ("detector", "voxelize", "pose", "register", "V2V-PoseNet", "times faster")
     )
+
+
+def test_bench_times_a_users_own_frames(tmp_path):
+    (tmp_path / "hand.png").write_bytes(encoded(staged_photo()))
+    run = without(["torch"], "bench", tmp_path, "--frames", 1)
+    assert all(words in run.stdout for words in ("color on cpu", "192x192", "finder")), run.stderr
+    assert re.search(r"hands a frame\W+1\.00", run.stdout)
 
 
 def without(modules, *arguments):

@@ -28,6 +28,7 @@ _MOST_HANDS, _CANVAS = 6, np.array([WIDTH, HEIGHT])
 _SCALES = 55, 1400  # pixels a metre: from a hand of a 25th of the width to one that overfills the view
 _VOTES_M, _IGNORED_M = 0.035, 0.075  # cells this near a hand's centre vote for it; a ring around them is not scored
 _LARGEST_PX = 480
+_WINDOW, _WINDOWS_UNTIL = (160, 128), 0.82  # the rest of a run sees the whole view
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,22 @@ def _relit(pictures: Tensor) -> Tensor:
     return toned + torch.randn_like(toned) * (0.008 * spread[6]) * (grey > 0)
 
 
+def _in_windows(batch: Batch) -> Batch:
+    """Each sample cut down to a window that holds its first hand, which teaches nearly as much in half the time."""
+    pictures, hands = batch["picture"], batch["hands"].clone()
+    size, shares = hands.new_tensor(_WINDOW), torch.rand_like(hands[:, 0, :2])
+    room = hands.new_tensor((WIDTH, HEIGHT)) - size
+    corners = torch.where(hands[:, 0, 3:] > 0, hands[:, 0, :2] - (0.2 + 0.6 * shares) * size, shares * room)
+    corners = corners.clamp(0 * room, room).long()
+    hands[..., :2] -= corners[:, None]
+    hands[..., 3] *= ((hands[..., :2] > 0) & (hands[..., :2] < size)).all(-1)
+    columns, rows = (corners[:, [axis]] + torch.arange(_WINDOW[axis], device=hands.device) for axis in (0, 1))
+    each = torch.arange(len(hands), device=hands.device)[:, None, None]
+    return batch | {"picture": pictures[each, rows[..., None], columns[:, None]], "hands": hands}
+
+
 def finder_loss(network: nn.Module, batch: Batch) -> Figures:
+    batch = _in_windows(batch) if batch["progress"] < _WINDOWS_UNTIL else batch
     votes = network(_relit(batch["picture"].permute(0, 3, 1, 2) / 255))
     rows, columns = ((torch.arange(n, device=votes.device) + 0.5) * CELL_PX for n in votes.shape[2:])
     x, y, scale, in_view = batch["hands"][..., None, None].unbind(2)

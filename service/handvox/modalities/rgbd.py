@@ -64,9 +64,8 @@ class Rgbd(Depth):
             places += [(frame, *each) for each in placed_by_depth(batch.jobs[frame], views[frame], hands)]
         kept: list[tuple[int, Floats, float]] = []
         for frame, centre_m, logit in sorted(places, key=lambda place: (place[0], -place[2])):
-            if batch.is_apart(
-                centre_m.tolist(), [other[1].tolist() for other in kept if other[0] == frame], SAME_HAND_M
-            ):
+            taken_m = [other[1].tolist() for other in kept if other[0] == frame]
+            if batch.is_apart(centre_m.tolist(), taken_m, SAME_HAND_M):
                 kept.append((frame, centre_m, logit))
         return proposals_at(batch.config, kept)
 
