@@ -102,7 +102,7 @@ def test_a_set_with_another_skeleton_and_no_meshes_is_trained_exported_and_serve
         ]
         assert names == [topology(model=model).joint_names] * 2
         assert (names[0][0], client.topology(model="tuned").faces.shape) == ("palm", (0, 3))
-        for output in ("mesh", "openxr"):
+        for output in ("mesh", "openxr", "angles"):
             with pytest.raises(BadOptionError, match=f"leave out .*{output}"):
                 client.estimate(depth, camera, model="tuned", **{output: True})
     (tmp_path / "frame.png").write_bytes(encoded(depth))

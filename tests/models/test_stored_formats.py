@@ -86,7 +86,11 @@ def test_the_other_models_old_settings_mean_what_they_did():
     assert astuple(paper.accept) == (0.5, 0, 0.2, 0.5, 2.6)
     color = {"crop_px": 128, "wrong_side_share": 0.22, "agreement": [0, 0.5, 1, 1], "shape_graphs": []}
     stored = migrated({"format": 2, "kind": "color", "method": color})
-    assert stored["pipeline"] | {"detect": None} == COLOR.pipeline.changed(
-        fit={"parts_fingers": False, "corrects_size": False}
-    ).stored() | {"detect": None}
+    without_a_finder = COLOR.pipeline.changed(
+        detect={"min_logit": 0},
+        pose={"first_size_m": 0.29},
+        accept=vars(AcceptConfig(0, 0, 0.5, 1, 1)),
+        fit={"parts_fingers": False, "corrects_size": False},
+    )
+    assert stored["pipeline"] == without_a_finder.stored()
     assert (stored["format"], migrated(stored)) == (FORMAT, stored)
