@@ -17,7 +17,7 @@ from handvox.frames.limits import NOT_A_PICTURE
 from handvox.frames.view import View
 from handvox.modalities.color_cloud import folded_clouds
 from handvox.modalities.color_crop import cropped
-from handvox.modalities.color_finder import find_in_pictures
+from handvox.modalities.color_finder import SURE_LOGIT, find_in_pictures
 from handvox.modalities.votes import Centres, most_proposals
 from handvox.numerics.arrays import Array, Floats
 from handvox.options import Options
@@ -29,6 +29,7 @@ from handvox.pipeline.poses import POSE_OUTPUTS, FittedHands, FitTerms, Poses, P
 from handvox.pipeline.regions import Regions
 from handvox.voxels.cube import Cube
 
+_LEAST_CROP_SCALE, _CENTRED_M = 0.65, 0.05
 _ERROR_BY_AXIS = np.array([0.7, 0.7, 1.4])  # a picture shows x and y much better than depth
 
 
@@ -42,6 +43,11 @@ def _around_box(job: Job, config: PipelineConfig) -> Floats:
     whole = np.array([(1, 1), job.view.size]) - 1.0
     corners = whole if job.box is None else job.box.clip(*whole)
     return np.append(corners.mean(0), (np.ptp(corners, axis=0).max() + 1) / config.pose.first_size_m)
+
+
+def _is_crop_of(place: Floats, whole: Floats) -> bool:
+    """Whether a picture is cropped to the hand at this place. Its edges then place it better than the finder does."""
+    return bool(place[2] > _LEAST_CROP_SCALE * whole[2] and math.dist(place[:2], whole[:2]) < _CENTRED_M * whole[2])
 
 
 class Color:
@@ -66,7 +72,7 @@ class Color:
         yield Frame(color=np.zeros((1024, 1024, 3), np.uint8))  # a large one is cropped by another kernel
 
     def detect(self, batch: Batch, frames: Sequence[int]) -> Proposals:
-        """The finder's hands. Without any, or given a box, the least square that holds the picture or the box."""
+        """The finder's hands. Without a sure one, or given a box, the least square that holds the picture or the box."""
         config, jobs, found = batch.config, batch.jobs, dict[int, Centres]()
         if config.accept.detector_weight and (searched := [frame for frame in frames if jobs[frame].box is None]):
             pictures = [picture for frame in searched if (picture := jobs[frame].view.color) is not None]
@@ -76,9 +82,11 @@ class Color:
             )
         places = []
         for frame in frames:
-            pinhole, logit = jobs[frame].view.pinhole, config.detect.min_logit if frame in found else 0.0
-            for (column, row, scale), own_logit in found.get(frame) or [(_around_box(jobs[frame], config), logit)]:
-                places.append((frame, pinhole.unproject(column, row, pinhole.fx / scale), own_logit))
+            pinhole, whole = jobs[frame].view.pinhole, _around_box(jobs[frame], config)
+            own = [(whole if _is_crop_of(place, whole) else place, logit) for place, logit in found.get(frame, ())]
+            if all(logit < SURE_LOGIT and place is not whole for place, logit in own):
+                own.append((whole, config.detect.min_logit if frame in found else 0.0))
+            places += [(frame, pinhole.unproject(x, y, pinhole.fx / scale), logit) for (x, y, scale), logit in own]
         return proposals_at(config, places)
 
     def verify(self, batch: Batch, regions: Regions) -> Floats:

@@ -17,6 +17,7 @@ from handvox.voxels.cube import Cube
 
 WIDTH, HEIGHT, CELL_PX = 256, 192, 8
 OFFSET_M, USUAL_SCALE = 0.03, 330.0
+SURE_LOGIT, _MOST_IN_DOUBT = 0.0, 2  # a doubtful proposal is worth its passes only while there are so few
 _LANDSCAPE, _PORTRAIT = np.eye(3), np.eye(3)[[1, 0, 2]]
 
 
@@ -43,6 +44,8 @@ def _voted_for(picture: Array, votes: Floats, min_logit: float, most: int) -> Ce
     x, y = (columns + 0.5) * CELL_PX + across * step - WIDTH / 2, (rows + 0.5) * CELL_PX + down * step - HEIGHT / 2
     zoom, found = view.size_m / WIDTH, Centres()
     for place, logit in clustered(np.column_stack([x, y, log_scale]), logits, _squared_m2, most):
+        if logit < SURE_LOGIT and len(found) >= _MOST_IN_DOUBT:
+            break
         column, row = view.centre_m[:2] + view.axes[:2, :2] @ place[:2] * zoom
         found.append((np.array([column, row, USUAL_SCALE * math.exp(place[2]) * zoom]), logit))
     return found

@@ -13,7 +13,7 @@ from handvox.frames.frame import Frame
 from handvox.modalities.color_crop import cropped
 from handvox.modalities.color_finder import find_in_pictures
 from handvox.modalities.depth import Depth
-from handvox.modalities.rgbd_fusion import fused, placed_by_depth, shows_anything
+from handvox.modalities.rgbd_fusion import fused, is_before, placed_by_depth, shows_anything
 from handvox.modalities.votes import most_proposals
 from handvox.numerics.arrays import Floats
 from handvox.options import Options
@@ -79,12 +79,18 @@ class Rgbd(Depth):
                 picture = cropped(job.view.beside.pixels, _square(job.view.beside, cube, zoom), pose.crop_px)
                 if shows_anything(picture):
                     inputs[row] = {"picture": picture, "aligned": np.array(aligned, np.float32)}
-        if inputs:
-            outputs, rows = batch.backend.run([COLOR_PREFIX + "pose"], [*inputs.values()], POSE_OUTPUTS), [*inputs]
-            views = [job.view.beside for job in batch.jobs_of(regions.frame_index[rows])]
-            origins_m = np.array([view.origin_m for view in views if view])
-            prior = pose.side_prior if aligned else 0
-            poses[rows] = fused(poses.keep(rows), outputs, zoom, origins_m, prior)
+        if not inputs:
+            return poses
+        answers = batch.backend.run([COLOR_PREFIX + "pose"], [*inputs.values()], POSE_OUTPUTS)
+        jobs, cubes = batch.jobs_of(regions.frame_index), regions.cubes()
+        seen = {
+            row: outputs
+            for row, outputs in zip(inputs, answers, strict=True)
+            if not is_before(jobs[row].view.depth, cubes[row].to_camera(outputs["joints"] * zoom), poses.centre_m[row])
+        }
+        if rows := [*seen]:
+            origins_m = np.array([view.origin_m for row in rows if (view := jobs[row].view.beside)])
+            poses[rows] = fused(poses.keep(rows), [*seen.values()], zoom, origins_m, pose.side_prior if aligned else 0)
         return poses
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from handvox.backends.base import Buffers
 from handvox.frames.color_view import ColorView
+from handvox.frames.pinhole import DepthImage
 from handvox.modalities.depth_detector import NEAREST_HAND_M
 from handvox.modalities.depth_views import shrink
 from handvox.modalities.votes import Centres
@@ -14,10 +15,13 @@ from handvox.pipeline.batch import Job
 from handvox.pipeline.poses import POSE_OUTPUTS, Poses
 
 # How much more a picture counts than depth with the same expected error: across the view, and along it.
-_COLOR_WEIGHTS = np.array([1.5, 1.5, 0.3])
+_COLOR_WEIGHTS = np.array([1.0, 1.0, 0.2])
+# A reading's weight falls with this power of its expected error. Independent errors would call for 2. But both networks
+# go wrong on the same hidden fingers, so on rendered hands the less sure one adds nothing.
+_POWER = 6
 _DOUBT, _SUPPORT = -2.0, 2.0  # the most that a picture can change a score's logit
 _LEAST_CONTRAST = 0.012
-_PALM_M, _BEHIND_SKIN_M = 0.03, 0.015
+_PALM_M, _BEHIND_SKIN_M, _BEFORE_M = 0.03, 0.015, 0.07
 _SMALLEST_HAND, _LARGEST_HAND = 0.5, 1.7  # over the typical one, with room for the finder's error
 
 
@@ -25,6 +29,13 @@ def shows_anything(picture: Floats) -> bool:
     """A crop (3, side, side) that is dark or blank in its middle says nothing of a hand, for or against."""
     quarter = picture.shape[1] // 4
     return bool(picture[:, quarter:-quarter:4, quarter:-quarter:4].mean(0).std() > _LEAST_CONTRAST)
+
+
+def is_before(depth: DepthImage, joints_m: Floats, centre_m: Floats) -> bool:
+    """Whether the readings under a picture's joints are well before a place, so that it shows a nearer hand."""
+    columns, rows = np.rint(depth.pinhole.project(joints_m)).astype(np.int64).T.copy()
+    z_m = depth.sample_m(rows, columns).diagonal()
+    return bool(2 * ((z_m > 0) & (z_m < centre_m[2] - _BEFORE_M)).sum() > (z_m > 0).sum())
 
 
 def placed_by_depth(job: Job, view: ColorView, hands: Centres) -> Centres:
@@ -64,8 +75,8 @@ def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats
     )
     hand_logit, side_logit = other["logits"][:, 0], other["logits"][:, 1] - side_prior
     other["joints"], other["log_errors"] = other["joints"] * zoom, other["log_errors"] + np.log(zoom)
-    own_weights = _chance(depth.hand_logit + 2)[:, None] * np.exp(-2 * own["log_errors"]) + 1e-9
-    weights = _chance(hand_logit - 2)[:, None] * np.exp(-2 * other["log_errors"])
+    own_weights = _chance(depth.hand_logit + 2)[:, None] * np.exp(-_POWER * own["log_errors"]) + 1e-9
+    weights = _chance(hand_logit - 2)[:, None] * np.exp(-_POWER * other["log_errors"])
     shares = 1 / (1 + own_weights[..., None] / (weights[..., None] * _COLOR_WEIGHTS + 1e-12))
 
     # A picture shows no distance, and gives each joint's ray, which meets the depth that both agree on.

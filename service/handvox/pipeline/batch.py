@@ -42,7 +42,7 @@ class Modality(Protocol):
     """All that depends on the kind of frame. Methods with a `batch` work on all of its frames at once."""
 
     recentres: bool  # a new hand that lies off its region's centre is read once more
-    always_mirrors: bool  # a hand of the wrong side can read as no hand, so the other side is tried even then
+    always_mirrors: bool  # a hand of the wrong side can read as no hand, so a good first pass gets the other side
     tolerance: float  # scales how far a backend may be from a bundle's reference output
 
     def frame(self, pixels: Array) -> Frame:

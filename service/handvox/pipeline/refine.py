@@ -76,9 +76,8 @@ def refine_poses(batch: Batch, first: Poses) -> Poses:
         poses, aligned = first[np.arange(len(first))], poses
         poses[alive] = aligned
 
-    if not batch.modality.always_mirrors:
-        logit = accept.final_logit(batch.config, first.score_logit, poses)
-        alive &= (np.maximum(poses.hand_logit, logit) >= HOPELESS) | insisted
+    logit = np.maximum(poses.hand_logit, accept.final_logit(batch.config, first.score_logit, poses))
+    alive &= (logit >= HOPELESS) | insisted | (batch.modality.always_mirrors & (first.hand_logit > 0))
     side_logit = poses.side_logit + abs(first.side_logit) / 2
     if (doubtful := alive & unhinted & (side_logit < _SURE_OF_SIDE)).any():
         mirrored = read_again(batch, poses, doubtful, ~is_right)
