@@ -61,6 +61,14 @@ def _soft_disc(size: tuple[int, int]) -> Image.Image:
     return Image.fromarray(((1 - np.hypot(x, y[:, None])) * 5 * 255).clip(0, 255).astype(np.uint8))
 
 
+def _decoy(rng: Generator, background: Array) -> _Piece:
+    """Of the size of a render, or smaller and oblong; often in the warm colours of skin."""
+    size = (SIDE, SIDE) if rng.random() < 0.5 else tuple(rng.integers(SIDE // 3, SIDE, 2).tolist())
+    tinted = background * np.array([1.15, 0.85, 0.7], np.float32) if rng.random() < 0.3 else background
+    image = Image.fromarray(tinted.clip(0, 255).astype(np.uint8))
+    return _Piece(image.resize(size, Image.Resampling.NEAREST), np.zeros((0, 3)), True)
+
+
 def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spread: float, soft: bool) -> Floats:
     """Flipped, turned and stretched, with a hand or its middle within `spread` of the view. Returns its hands."""
     roll = rng.normal(0, 0.15) + (rng.uniform(0, 2 * math.pi) if rng.random() < 0.3 else 0)
@@ -81,12 +89,16 @@ def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spre
     return np.column_stack([piece.hands[:, :2] @ matrix.T + shift, piece.hands[:, 2] * zoom])
 
 
-def _collage(rng: Generator, pieces: Iterator[_Piece], background: Array) -> Sample:
-    """A picture at about its own size or at any other, then small parts of others where they hide no hand."""
-    canvas = Image.fromarray(background).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
+def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Array]) -> Sample:
+    """A picture at about its own size or at any other, then small ones where they hide no hand.
+
+    Most small ones are decoys with no hand, so that a thing that stands out is not taken for one.
+    """
+    canvas = Image.fromarray(next(backgrounds)).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
     hands, is_complete = np.zeros((0, 3)), True
-    for layer in range(1 + rng.choice(3, p=(0.5, 0.3, 0.2))):
-        piece = next(pieces)
+    with_hands = 1 + rng.choice(3, p=(0.6, 0.3, 0.1))
+    for layer in range(with_hands + rng.integers(5)):
+        piece = next(pieces) if layer < with_hands else _decoy(rng, next(backgrounds))
         zoom = WIDTH / max(piece.image.size) * math.exp(rng.normal(0.05, 0.25))
         if layer or rng.random() < 0.5:
             scale = math.exp(rng.uniform(*np.log((_SCALES[0], 260) if layer else _SCALES)))
@@ -127,7 +139,7 @@ def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
     backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
     pieces = (next(sources[feed.draws_data(rng)]) for _ in iter(int, 1))
     while True:
-        yield _collage(rng, pieces, next(backgrounds))
+        yield _collage(rng, pieces, backgrounds)
 
 
 def _relit(pictures: Tensor) -> Tensor:

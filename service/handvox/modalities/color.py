@@ -72,7 +72,7 @@ class Color:
         yield Frame(color=np.zeros((1024, 1024, 3), np.uint8))  # a large one is cropped by another kernel
 
     def detect(self, batch: Batch, frames: Sequence[int]) -> Proposals:
-        """The finder's hands. Without a sure one, or given a box, the least square that holds the picture or the box."""
+        """The finder's hands. Without a sure one, or given a box, the square around the picture or the box."""
         config, jobs, found = batch.config, batch.jobs, dict[int, Centres]()
         if config.accept.detector_weight and (searched := [frame for frame in frames if jobs[frame].box is None]):
             pictures = [picture for frame in searched if (picture := jobs[frame].view.color) is not None]

@@ -18,6 +18,7 @@ from handvox.voxels.cube import Cube
 WIDTH, HEIGHT, CELL_PX = 256, 192, 8
 OFFSET_M, USUAL_SCALE = 0.03, 330.0
 SURE_LOGIT, _MOST_IN_DOUBT = 0.0, 2  # a doubtful proposal is worth its passes only while there are so few
+_LEAST_SCALE = 110  # a hand of 20 pixels; a smaller one cannot be read
 _LANDSCAPE, _PORTRAIT = np.eye(3), np.eye(3)[[1, 0, 2]]
 
 
@@ -47,7 +48,8 @@ def _voted_for(picture: Array, votes: Floats, min_logit: float, most: int) -> Ce
         if logit < SURE_LOGIT and len(found) >= _MOST_IN_DOUBT:
             break
         column, row = view.centre_m[:2] + view.axes[:2, :2] @ place[:2] * zoom
-        found.append((np.array([column, row, USUAL_SCALE * math.exp(place[2]) * zoom]), logit))
+        if (scale := USUAL_SCALE * math.exp(place[2]) * zoom) > _LEAST_SCALE:
+            found.append((np.array([column, row, scale]), logit))
     return found
 
 
