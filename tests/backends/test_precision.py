@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -37,12 +38,11 @@ def test_8_bits_stay_near_32(hand, depth, camera):
     assert 0 < mean_mm(exact.estimate(depth, camera, mesh=True).hands[0].vertices, hand.vertices) < 1
 
 
-def test_a_backend_that_is_off_the_reference_is_refused():
-    estimator = HandEstimator(threads=1)
-    voxelize = estimator.backend.voxelize
-    estimator.backend.voxelize = lambda *call: [np.roll(v, 2, 2) for v in voxelize(*call)]
+def test_a_backend_that_is_off_the_reference_is_refused(estimator):
+    shifted = copy(estimator.backend)
+    shifted.voxelize = lambda *call: [np.roll(v, 2, 2) for v in estimator.backend.voxelize(*call)]
     with pytest.raises(BadBundleError, match="off the reference"):
-        estimator.verify()
+        HandEstimator(backend=shifted).verify()
 
 
 @pytest.mark.parametrize("backend", ["cuda", "tensorrt", "onnx-cuda"])

@@ -102,9 +102,10 @@ def test_a_live_playback_accounts_for_every_frame():
 
 
 def test_bench_prints_each_stage_and_the_baseline():
-    printed = handvox("bench", "--frames", 3).stdout
+    printed = handvox("bench", "--frames", 16).stdout
     assert all(
-        words in printed for words in ("detector", "voxelize", "pose", "register", "V2V-PoseNet", "times faster")
+        words in printed
+        for words in ("detector", "voxelize", "pose", "register", "in 16", "V2V-PoseNet", "times faster")
     )
 
 

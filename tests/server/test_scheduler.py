@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -54,6 +55,7 @@ def test_work_runs_in_order_and_cancelled_work_never_runs(estimator):
 
 def test_a_batch_gives_each_frame_its_own_answer_or_error(estimator, depth, camera):
     batching = HandEstimator(estimator.bundle, threads=1)
+    batching.backend = copy(batching.backend)  # which other estimators share
     batching.backend.batch_size = 4
     requests = [(depth, camera), (0 * depth, camera), (depth, None), (depth[:, ::-1], camera)]
 

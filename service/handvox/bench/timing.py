@@ -25,7 +25,7 @@ from handvox.pipeline import fit, mesh
 from handvox.tracker import HandTracker
 
 _HANDS, _LAST = "hands a frame", (HOST, "total")
-_TURNS, _WARM_UP, _BATCH, _FRAMES_A_CIRCLE = 10, 1, 16, 60
+_FRAMES_A_TURN, _WARM_UP, _BATCH, _FRAMES_A_CIRCLE = 30, 1, 16, 60
 
 Times = dict[str, float]
 
@@ -71,12 +71,12 @@ def time_paths(
     paths, stream, baseline_ms = _paths(estimator), cycle(frames), []
     rows: dict[str, list[Times]] = {name: [] for name in paths}
     estimator.verify()  # which warms every stage
-    for _ in range(_TURNS):
+    for _ in range(turns := max(math.ceil(count / _FRAMES_A_TURN), 2)):
         if baseline:
             started = perf_counter()
             baseline()
             baseline_ms.append((perf_counter() - started) * 1000)
-        turn = [*islice(stream, math.ceil(count / _TURNS))]
+        turn = [*islice(stream, math.ceil(count / turns))]
         for name, path in paths.items():
             estimator.estimate(turn[0])  # the baseline has emptied the caches
             rows[name] += [time_batch(estimator, [path(frame)])[0] for frame in turn]
@@ -91,7 +91,10 @@ def time_batches(estimator: HandEstimator, frames: list[Frame], count: int) -> d
     """For each way of calling, in batches of 16 streams: the host's milliseconds a frame, and the backend's calls.
 
     Only the fit and the skinning are counted as free of Python's lock, so the locked time is an upper bound.
+    With fewer frames than a batch, there are no figures.
     """
+    if count < _BATCH:
+        return {}
     streams, figures = [_paths(estimator) for _ in range(_BATCH)], {}
     for name in streams[0]:
         rows = []

@@ -108,7 +108,7 @@ def _time_stages(
         table.add_row(stage, *(f"{times[stage]:.2f}" if times[stage] else "-" for times in paths.values()))
     table.add_section()
     batched = time_batches(estimator, shown, frames)
-    for figure in next(iter(batched.values())):
+    for figure in next(iter(batched.values()), ()):
         table.add_row(figure, *(f"{figures[figure]:.2g}" for figures in batched.values()))
     if baseline_ms:
         table.add_section()
