@@ -23,15 +23,14 @@ def model(tracked):
     return mediapipe.solutions.hands.Hands(static_image_mode=not tracked, max_num_hands=1 if tracked else 2)
 
 
-def placed(points, depth_m, camera):
-    """Landmarks (21, 3) in pixels to metres, or None where there are no readings under them."""
-    columns, rows = np.rint(points[:, :2]).clip(0, np.array(depth_m.shape[::-1]) - 1).astype(int).T
+def placed(points, joints_m, depth_m, camera):
+    """Pixels (21, 2) and world landmarks to metres, or None where there are no readings under them."""
+    columns, rows = np.rint(points).clip(0, np.array(depth_m.shape[::-1]) - 1).astype(int).T
     under_m = depth_m[rows, columns]
     if not under_m.any():
         return None
-    relative = 1 + (points[:, 2] - np.median(points[:, 2])) / camera["fx"]
-    z_m = (np.median((under_m / relative)[under_m > 0]) + BEHIND_SKIN_M) * relative
-    across = (points[:, :2] - (camera["cx"], camera["cy"])) / (camera["fx"], camera["fy"])
+    z_m = joints_m[:, 2] + np.median((under_m - joints_m[:, 2])[under_m > 0]) + BEHIND_SKIN_M
+    across = (points - (camera["cx"], camera["cy"])) / (camera["fx"], camera["fy"])
     return np.column_stack([across * z_m[:, None], z_m])
 
 
@@ -40,14 +39,14 @@ def hands_in(hands, picture, depth_m=None, camera=None):
     answers = found.multi_hand_landmarks, found.multi_hand_world_landmarks, found.multi_handedness
     for seen, world, side in zip(*(each or () for each in answers), strict=True):
         points, joints_m = (np.array([(p.x, p.y, p.z) for p in each.landmark]) for each in (seen, world))
-        points = points * (width, height, width) - (0.5, 0.5, 0)
-        joints_m = joints_m - joints_m[0] if depth_m is None else placed(points, depth_m, camera)
+        points = points[:, :2] * (width, height) - 0.5
+        joints_m = joints_m - joints_m[0] if depth_m is None else placed(points, joints_m, depth_m, camera)
         if joints_m is not None:
             yield {
                 "side": "right" if side.classification[0].label == "Left" else "left",  # it expects a mirror's view
                 "score": side.classification[0].score,
                 "joints": joints_m.tolist(),
-                "pixels": points[:, :2].tolist(),
+                "pixels": points.tolist(),
             }
 
 

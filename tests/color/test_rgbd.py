@@ -113,6 +113,7 @@ def test_it_is_no_worse_than_depth_on_rendered_scenes(rgbd, estimator):
     examples = [*held_out(40, "scenes", with_color=True).spaced()]
     data = replace(held_out(40, "scenes"), read=examples.__getitem__)
     alone, both = (evaluate(model, data).summary() for model in (estimator, rgbd))
+    assert both["extra_%"] <= alone["extra_%"]
     assert both["found_%"] >= alone["found_%"]
     assert both["pck_10_mm_%"] >= alone["pck_10_mm_%"]
 

@@ -74,8 +74,8 @@ class Rgbd(Depth):
         own_m = batch.config.pose.aligned_size_m if aligned else batch.config.pose.first_size_m
         zoom, inputs = (pose.aligned_size_m if aligned else pose.first_size_m) / own_m, dict[int, Buffers]()
         for row, (job, cube) in enumerate(zip(batch.jobs_of(regions.frame_index), regions.cubes(), strict=True)):
-            is_sure = not aligned and poses.hand_logit[row] > _SURE_LOGIT and poses.errors_m[row].mean() < _SURE_ERROR_M
-            if job.view.beside and not is_sure:
+            is_sure = poses.hand_logit[row] > _SURE_LOGIT and poses.errors_m[row].mean() < _SURE_ERROR_M
+            if job.view.beside and (aligned or not is_sure):
                 picture = cropped(job.view.beside.pixels, _square(job.view.beside, cube, zoom), pose.crop_px)
                 if shows_anything(picture):
                     inputs[row] = {"picture": picture, "aligned": np.array(aligned, np.float32)}

@@ -19,7 +19,8 @@ _COLOR_WEIGHTS = np.array([1.0, 1.0, 0.2])
 # A reading's weight falls with this power of its expected error. Independent errors would call for 2. But both networks
 # go wrong on the same hidden fingers, so on rendered hands the less sure one adds nothing.
 _POWER = 6
-_DOUBT, _SUPPORT = -2.0, 2.0  # the most that a picture can change a score's logit
+# What a picture adds to a score's logit, within limits. Renders then have no more false hands than in depth.
+_EVEN_LOGIT, _LOGIT_WEIGHT, _DOUBT, _SUPPORT = 2.0, 0.7, -2.0, 3.0
 _LEAST_CONTRAST = 0.012
 _PALM_M, _BEHIND_SKIN_M, _BEFORE_M = 0.03, 0.015, 0.07
 _SMALLEST_HAND, _LARGEST_HAND = 0.5, 1.7  # over the typical one, with room for the finder's error
@@ -94,11 +95,9 @@ def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats
         ),
         "palm": own["palm"] + share[:, None, None] * (other["palm"] - own["palm"]),
         "angles": own["angles"] + share[:, None] * (other["angles"] - own["angles"]),
-        "logits": np.column_stack(
-            [np.maximum(depth.hand_logit, hand_logit), depth.side_logit + _chance(hand_logit) * side_logit]
-        ),
+        "logits": np.column_stack([depth.hand_logit, depth.side_logit + _chance(hand_logit) * side_logit]),
     }
     rows = [{name: values[row].astype(np.float32) for name, values in both.items()} for row in range(len(depth))]
     poses = Poses.read(regions, [{**features, **row} for features, row in zip(depth.features, rows, strict=True)])
-    poses.color_logit = (hand_logit / 2).clip(_DOUBT, _SUPPORT)
+    poses.color_logit = ((hand_logit - _EVEN_LOGIT) * _LOGIT_WEIGHT).clip(_DOUBT, _SUPPORT)
     return poses
