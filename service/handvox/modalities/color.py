@@ -52,6 +52,7 @@ def _is_crop_of(place: Floats, whole: Floats) -> bool:
 
 class Color:
     recentres, always_mirrors = False, True
+    near_a_hand_m = 0.05  # the finder puts two hands that touch nearer together than they are
     tolerance = 3.0  # a picture's depth is a guess, which rounding moves farther
 
     def frame(self, pixels: Array) -> Frame:

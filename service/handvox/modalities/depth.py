@@ -34,7 +34,7 @@ def _images(batch: Batch, regions: Regions) -> list[DepthImage]:
 
 
 class Depth:
-    recentres, always_mirrors, tolerance = True, False, 1.0
+    recentres, always_mirrors, near_a_hand_m, tolerance = True, False, 0.1, 1.0
     distance_m = staticmethod(math.dist)
 
     def frame(self, pixels: Array) -> Frame:

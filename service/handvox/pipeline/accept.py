@@ -11,7 +11,6 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.poses import Poses, Proposals
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
-NEAR_A_HAND_M = 0.1  # a proposal this near a known hand's centre is of that hand
 _LEAST_IN_PICTURE = 0.6  # of a new hand's joints; with fewer, its side is a guess
 
 
@@ -61,7 +60,7 @@ def new_hands(batch: Batch, poses: Poses, proposals: Proposals, followed: Poses)
     for job, rows, known in zip(batch.jobs, batch.rows_by_frame(poses.frame_index), known_rows, strict=True):
         taken_m, found = followed.centre_m[known].tolist(), []
         for row in sorted(rows, key=lambda row: -logits[row]):
-            is_new = batch.is_apart(proposed_m[row], taken_m, NEAR_A_HAND_M) and batch.is_apart(
+            is_new = batch.is_apart(proposed_m[row], taken_m, batch.modality.near_a_hand_m) and batch.is_apart(
                 centres_m[row], taken_m, SAME_HAND_M
             )
             is_hand = is_wanted(job, centres_m[row], logits[row]) and _shows_its_side(job, poses.joints_m[row])

@@ -43,6 +43,7 @@ class Modality(Protocol):
 
     recentres: bool  # a new hand that lies off its region's centre is read once more
     always_mirrors: bool  # a hand of the wrong side can read as no hand, so a good first pass gets the other side
+    near_a_hand_m: float  # a proposal this near a known hand's centre is of that hand
     tolerance: float  # scales how far a backend may be from a bundle's reference output
 
     def frame(self, pixels: Array) -> Frame:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from handvox.numerics.arrays import Floats
-from handvox.pipeline.accept import NEAR_A_HAND_M
 from handvox.pipeline.batch import Batch
 from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.poses import Poses, Proposals
@@ -26,6 +25,7 @@ def unexplained(batch: Batch, proposals: Proposals, followed: Poses) -> Proposal
     for row, frame in enumerate(proposals.regions.frame_index.tolist()):
         has_room = (followed.score_logit[rows[frame]] > MOST_BELIEF).sum() < batch.jobs[frame].max_hands
         centre_m = proposals.regions.centre_m[row].tolist()
-        if has_room and batch.is_apart(centre_m, followed.centre_m[rows[frame]].tolist(), NEAR_A_HAND_M):
+        taken_m = followed.centre_m[rows[frame]].tolist()
+        if has_room and batch.is_apart(centre_m, taken_m, batch.modality.near_a_hand_m):
             kept.append(row)
     return proposals.keep(kept)
