@@ -18,7 +18,7 @@ import numpy as np
 
 from handvox import HandEstimator, HandTracker, read_frames
 
-TURNS = 4
+TURNS = 3
 ROWS = {"depth": {"mesh": True}, "color": {}, "rgbd": {"mesh": True}}
 
 

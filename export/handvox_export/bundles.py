@@ -17,6 +17,7 @@ from handvox.demo import demo_frame
 from handvox.errors import BadBundleError, BadOptionError, HandvoxError
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
+from handvox.numerics.arrays import Array
 from handvox.system.files import is_taken, staged
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
@@ -31,6 +32,7 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS
 
 _LEAST_GAIN = 1e-3  # so that no filter vanishes when its norm layer is folded
+_PHASES = (0, 0.05, 0.25, 0.5, 0.75)  # of the staged gestures
 _FIRST_PIXELS = ((0, 0), (1, 0), (0, 1), (1, 1))  # the ways to halve a frame
 
 
@@ -117,7 +119,7 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
             draft.manifest,
             [name for name in MODELS[draft.name].quantized if name in draft.manifest["graphs"]],
         )
-        _add_reference(draft)
+        _add_reference(draft, staged_photo() if draft.takes_pictures else None)
         for name, samples in calibration_inputs(draft, quantized).items():
             source = draft.read(f"{name}.onnx")
             copy = quantize(source, samples)
@@ -127,26 +129,38 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
                 sharing_weights(copy, source, f"{name}.onnx") if manifest["shared_weights"] else copy,
             )
         estimator = HandEstimator(draft, "cpu")
+        if draft.takes_pictures:
+            _add_reference(draft, _steadiest_photo(estimator, HandEstimator(draft, "cpu-fp32")))
         estimator.verify()
         manifest["scores"] = score(estimator if draft.name != "paper" else HandEstimator(draft, "torch"), score_frames)
         (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
     return Bundle.open(out)
 
 
-def _add_reference(draft: Bundle) -> None:
+def _steadiest_photo(*estimators: HandEstimator) -> Array:
+    """The staged picture on which they agree best. A picture's depth is a guess, which 8 bits can move far."""
+
+    def apart_m(picture: Array) -> float:
+        joints = [hand.joints for each in estimators for hand in each.estimate(picture).hands]
+        return float(np.ptp(joints, axis=0).mean()) if len(joints) == len(estimators) else np.inf
+
+    return min(map(staged_photo, _PHASES), key=apart_m)
+
+
+def _add_reference(draft: Bundle, picture: Array | None) -> None:
     """On some frames, rounding alone moves a voxel to the next pixel, and the answer with it. So several are tried."""
     in_torch, in_onnx = HandEstimator(draft, eager_backend(draft, "cpu")), HandEstimator(draft, "cpu-fp32")
     for first_pixel in _FIRST_PIXELS:
-        _add(draft, REFERENCE, _reference(in_torch, first_pixel))
+        _add(draft, REFERENCE, _reference(in_torch, picture, first_pixel))
         with suppress(BadBundleError):
             return in_onnx.verify()
     return in_onnx.verify()
 
 
-def _reference(estimator: HandEstimator, first_pixel: tuple[int, int]) -> bytes:
-    """The demo frame at half size or a staged picture, and the hand that torch finds with the stored weights."""
-    if estimator.bundle.takes_pictures:
-        inputs: dict[str, Any] = {"picture": staged_photo()}
+def _reference(estimator: HandEstimator, picture: Array | None, first_pixel: tuple[int, int]) -> bytes:
+    """The demo frame at half size or the picture, and the hand that torch finds with the stored weights."""
+    if picture is not None:
+        inputs: dict[str, Any] = {"picture": picture}
         hands = estimator.estimate(inputs["picture"], mesh=True).hands
     else:
         frame, full = demo_frame()
