@@ -1,7 +1,7 @@
 """One frame in, its hands out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from handvox.backends.paired import PairedBackend
 from handvox.bundles.bundle import DEFAULT_MODEL, Bundle
 from handvox.errors import BadBundleError, BadOptionError, HandvoxError
 from handvox.frames.camera import Camera
-from handvox.frames.frame import Frame
+from handvox.frames.frame import Frame, with_color
 from handvox.modalities import MODALITIES
 from handvox.modalities.rgbd import Rgbd
 from handvox.numerics.arrays import Array
@@ -75,7 +75,7 @@ class HandEstimator:
         """A bare array is of the kind that this model takes."""
         if color is None:
             return value if isinstance(value, Frame) else self.modality.frame(value)
-        return replace(value, color=color) if isinstance(value, Frame) else Frame(value, color=color)
+        return with_color(value, color)
 
     def answer(self, request: Request, backend: Backend | None = None) -> Result:
         (outcome,) = self.answer_all([request], backend)

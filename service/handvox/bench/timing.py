@@ -30,16 +30,16 @@ _FRAMES_A_TURN, _WARM_UP, _BATCH, _FRAMES_A_CIRCLE = 30, 1, 16, 60
 Times = dict[str, float]
 
 
-def _circling(depth: Array, count: int) -> list[Array]:
-    """By up to five pixels a frame, so that no two inputs are the same."""
-    turns = np.arange(count) * 2 * np.pi / _FRAMES_A_CIRCLE
+def _circling(depth: Array, count: int, period: int = _FRAMES_A_CIRCLE) -> list[Array]:
+    """Once round in `period` frames, so that no two inputs are the same."""
+    turns = np.arange(count) * 2 * np.pi / period
     return [np.roll(depth, shift, (0, 1)) for shift in np.rint([20 * np.sin(turns), 45 * np.cos(turns)]).astype(int).T]
 
 
 def moving_frames(count: int = _FRAMES_A_CIRCLE) -> tuple[list[Frame], Camera]:
-    """The demo frame, circling."""
+    """The demo frame, once round a circle, so that it loops without a jump."""
     depth, camera = demo_frame()
-    return [*map(Frame, _circling(depth, count))], camera
+    return [*map(Frame, _circling(depth, count, count))], camera
 
 
 def scene_frames(count: int) -> list[Frame]:

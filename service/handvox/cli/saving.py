@@ -15,7 +15,7 @@ from handvox.cli.output_files import check_replaceable, whole_file
 from handvox.cli.summary import print_summary
 from handvox.drawing.overlays import in_palette
 from handvox.errors import BadOptionError
-from handvox.frames.sources.folders import OVERLAY_ENDING, RESULTS_COMMENT
+from handvox.frames.sources.folders import OVERLAY_ENDING, is_saved_arrays
 from handvox.hand.cloud import PART_COLOURS
 from handvox.hand.layout import Layout
 from handvox.hand.openxr import AXIS_SIGNS
@@ -46,9 +46,8 @@ def options_for(out: Path | None, options: Options) -> Options:
 def _holds_results(path: Path) -> bool:
     with path.open("rb") as old:
         start = old.read(100)
-        old.seek(max(path.stat().st_size - len(RESULTS_COMMENT), 0))
-        is_animation = start.startswith(b"glTF") and animation.GENERATOR.encode() in start
-        return start.startswith((*lines.OPENINGS, table.OPENING)) or is_animation or old.read() == RESULTS_COMMENT
+    is_animation = start.startswith(b"glTF") and animation.GENERATOR.encode() in start
+    return start.startswith((*lines.OPENINGS, table.OPENING)) or is_animation or is_saved_arrays(path)
 
 
 @contextmanager

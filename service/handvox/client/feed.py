@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 from handvox.frames.camera import Camera
-from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, any_frame
+from handvox.frames.frame import NOMINAL_INTERVAL_S, Frame, any_frame, with_color
 from handvox.frames.limits import check_bytes
 from handvox.frames.newest import Newest
 from handvox.numerics.arrays import Array
@@ -28,9 +28,7 @@ class Outgoing:
 
 def frame_for(model: str | None, value: Array | Frame, color: Array | None = None) -> Frame:
     """The frame to send. The shipped `depth` and `color` models read one half of it, so the other stays here."""
-    frame = any_frame(value)
-    if color is not None:
-        frame = replace(value, color=color) if isinstance(value, Frame) else Frame(value, color=color)
+    frame = any_frame(value) if color is None else with_color(value, color)
     if frame.depth is None or frame.color is None or model not in ("depth", "color"):
         return frame
     return replace(frame, color=None) if model == "depth" else replace(frame, depth=None)

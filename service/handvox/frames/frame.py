@@ -1,7 +1,7 @@
 """One instant of a camera: its depth, its colours, or both."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,10 @@ def any_frame(value: Array | Frame) -> Frame:
     if isinstance(value, Frame):
         return value
     return Frame(color=value) if np.asarray(value).dtype == np.uint8 else Frame(value)
+
+
+def with_color(depth: Array | Frame, color: Array) -> Frame:
+    return replace(depth, color=color) if isinstance(depth, Frame) else Frame(depth, color=color)
 
 
 def as_depth(value: Array | None) -> Array:

@@ -8,19 +8,11 @@ from handvox.hand.gltf import INDICES, VERTICES, Gltf
 from handvox.hand.openxr import XR_NAMES
 from handvox.hand.template import vertex_normals
 from handvox.hand.topology import topology
-from handvox.numerics.arrays import Floats
+from handvox.numerics.arrays import Floats, rotation_matrices
 from handvox.options import Side
 
 # Without a material, glTF's is bare metal, which most viewers draw black.
 _CLAY = {"baseColorFactor": [0.8, 0.8, 0.8, 1], "metallicFactor": 0, "roughnessFactor": 0.7}
-
-
-def rotation_matrices(quaternions: Floats) -> Floats:
-    """(..., 4) as x, y, z, w to (..., 3, 3)."""
-    vector, w = quaternions[..., None, :3], quaternions[..., None, 3:]
-    twice = 2 * np.cross(vector, np.eye(3))
-    rows: Floats = np.eye(3) + w * twice + np.cross(vector, twice)
-    return rows.swapaxes(-1, -2)
 
 
 def _inverse_bind_matrices(positions: Floats, rotations: Floats) -> Floats:

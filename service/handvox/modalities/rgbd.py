@@ -73,7 +73,8 @@ class Rgbd(Depth):
         poses, pose = super().read(batch, regions, aligned), self._color.pose
         own_m = batch.config.pose.aligned_size_m if aligned else batch.config.pose.first_size_m
         zoom, inputs = (pose.aligned_size_m if aligned else pose.first_size_m) / own_m, dict[int, Buffers]()
-        for row, (job, cube) in enumerate(zip(batch.jobs_of(regions.frame_index), regions.cubes(), strict=True)):
+        jobs, cubes = batch.jobs_of(regions.frame_index), regions.cubes()
+        for row, (job, cube) in enumerate(zip(jobs, cubes, strict=True)):
             is_sure = poses.hand_logit[row] > _SURE_LOGIT and poses.errors_m[row].mean() < _SURE_ERROR_M
             if job.view.beside and (aligned or not is_sure):
                 picture = cropped(job.view.beside.pixels, _square(job.view.beside, cube, zoom), pose.crop_px)
@@ -82,7 +83,6 @@ class Rgbd(Depth):
         if not inputs:
             return poses
         answers = batch.backend.run([COLOR_PREFIX + "pose"], [*inputs.values()], POSE_OUTPUTS)
-        jobs, cubes = batch.jobs_of(regions.frame_index), regions.cubes()
         seen = {
             row: outputs
             for row, outputs in zip(inputs, answers, strict=True)

@@ -49,6 +49,14 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
+def rotation_matrices(quaternions: Floats) -> Floats:
+    """(..., 4) as x, y, z, w to (..., 3, 3)."""
+    vector, w = quaternions[..., None, :3], quaternions[..., None, 3:]
+    twice = 2 * np.cross(vector, np.eye(3))
+    rows: Floats = np.eye(3) + w * twice + np.cross(vector, twice)
+    return rows.swapaxes(-1, -2)
+
+
 def determinant(matrix: Floats) -> float:
     """Of a 3 x 3 matrix, at a tenth of `np.linalg.det`'s overhead."""
     (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()

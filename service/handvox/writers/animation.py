@@ -6,9 +6,9 @@ import numpy as np
 
 from handvox.hand.gltf import Gltf
 from handvox.hand.openxr import AXIS_SIGNS, XR_NAMES, XR_PARENTS, quaternions, xr_radii_m
-from handvox.hand.rig import add_skinned_mesh, rotation_matrices
+from handvox.hand.rig import add_skinned_mesh
 from handvox.hand.topology import Topology
-from handvox.numerics.arrays import Array, Floats
+from handvox.numerics.arrays import Array, Floats, rotation_matrices
 from handvox.options import Axes, Options, Side
 from handvox.result import Result
 from handvox.writers import Writer

@@ -6,7 +6,7 @@ import numpy as np
 
 from handvox.frames.sources.bag_messages import REALSENSE_IMAGE, first, messages, text_values
 from handvox.frames.sources.pairing import from_columns
-from handvox.numerics.arrays import Floats, unit
+from handvox.numerics.arrays import Floats, rotation_matrices, unit
 
 _EXTRINSICS = "/extrinsics/depth_to_color"  # of RealSense's ROS driver
 
@@ -30,9 +30,8 @@ def depth_to_color(bag: Any, depth: str, color: str) -> Floats | None:
 def _matrix(transform: Any) -> Floats:
     """Of a `geometry_msgs/Transform`."""
     turn, shift = transform.rotation, transform.translation
-    x, y, z, w = unit(np.array([turn.x, turn.y, turn.z, turn.w]))
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    return from_columns((np.eye(3) + 2 * w * cross + 2 * cross @ cross).T, (shift.x, shift.y, shift.z))
+    rotation = rotation_matrices(unit(np.array([turn.x, turn.y, turn.z, turn.w])))
+    return from_columns(rotation.T, (shift.x, shift.y, shift.z))
 
 
 def _from_reference(bag: Any, topic: str) -> tuple[str | None, Floats]:

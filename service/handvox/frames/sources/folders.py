@@ -60,7 +60,7 @@ def _either(files: list[Path], is_other_kind: Callable[[str], object]) -> list[P
     return [file for file in files if not is_other_kind(file.stem)] or files
 
 
-def _holds_results(file: Path) -> bool:
+def is_saved_arrays(file: Path) -> bool:
     with suppress(OSError, BadZipFile):
         if file.suffix.lower() == ".npz":
             with ZipFile(file) as archive:
@@ -73,7 +73,7 @@ def depth_files(folder: Path) -> list[Path]:
 
     def is_frame(file: Path) -> bool:
         is_preview = file.suffix == ".png" and snapshot_notes(file).is_file()  # RealSense Viewer's, beside a raw frame
-        is_ours = file.name.endswith(OVERLAY_ENDING) or _CALIBRATION.fullmatch(file.stem) or _holds_results(file)
+        is_ours = file.name.endswith(OVERLAY_ENDING) or _CALIBRATION.fullmatch(file.stem) or is_saved_arrays(file)
         return file.suffix.lower() in DEPTH_FILES and not (is_ours or is_preview)
 
     files = _either(
