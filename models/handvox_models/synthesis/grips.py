@@ -19,7 +19,8 @@ _FISTS: list[Gesture] = [
 _POINTS: list[Gesture] = [
     ("|fff", 11, 0, 3), ("|ppp", "beside", 0, 2), ("|ooo", 12, 0, 1.5), ("rfff", 11, 0, 2), ("rppp", "rest", 0, 1),
     ("|fff", "out", 0, 1), ("cfff", "forward", 0, 1), ("tfff", "beside", 0, 0.7), ("||pp", 15, -0.5, 0.7),
-    ("offf", 8, 0, 1), ("orrr", 8, 0.3, 1), ("occc", 8, 0, 1),
+    ("offf", 8, 0, 1), ("orrr", 8, 0.3, 1), ("occc", 8, 0, 1), ("|eee", 11, 0, 2.5),
+    ("|eee", "tucked", 0, 1.5), ("reee", "beside", 0, 1.5), ("|oee", 11, 0, 1.5), ("|ooo", "tucked", 0, 1),
 ]  # fmt: skip
 _PINCHES: list[Gesture] = [
     ("tttt", 12, -0.4, 1.5), ("tttt", "forward", -0.3, 1.5), ("oooo", 8, -0.3, 2), ("oooo", "forward", 0, 2),
@@ -29,6 +30,9 @@ _PINCHES: list[Gesture] = [
 _REACHES: list[Gesture] = [
     ("||||", "wide", -0.3, 3), ("rrrr", "wide", -0.3, 3), ("rrrr", "wide", 0.5, 1), ("||||", "forward", -0.3, 1.5),
     ("cccc", "wide", 0, 1.5), ("||||", "out", -0.4, 1),
+]  # fmt: skip
+_CLAWS: list[Gesture] = [
+    ("cccc", "forward", 1, 2), ("rrrr", "forward", 1, 2), ("cccc", "wide", 0.6, 1), ("rrrr", "forward", 0.3, 1),
 ]  # fmt: skip
 _SKIN_M = 0.007  # from a fingertip's joint to what it touches
 
@@ -50,7 +54,20 @@ def random_grip(rng: Generator, *, pointing: float = 0.1) -> Grip:
         return Grip(resting_angles(rng, rng.random()), [])
     if kind < 0.38:
         return Grip(random_angles(rng, _REACHES), [])
-    return _power_grip(rng) if kind < 0.62 else _pinch_grip(rng)
+    if kind < 0.47:
+        return _grip_from_above(rng)
+    return _power_grip(rng) if kind < 0.67 else _pinch_grip(rng)
+
+
+def _grip_from_above(rng: Generator) -> Grip:
+    """The fingertips around the top of a can, a jar or a box."""
+    angles = random_angles(rng, _CLAWS)
+    joints_m = PosedHand(angles).joints_m
+    middle_m, across = (joints_m[4] + joints_m[12]) / 2, joints_m[12] - joints_m[4]
+    axes = axes_from(across, middle_m - joints_m[[0, 5, 17]].mean(0))[:, [1, 2, 0]]
+    radius_m, half_m = max(float(np.linalg.norm(across)) / 2 - _SKIN_M, 0.01), rng.uniform(0.015, 0.07)
+    solid, top_m = BOX if rng.random() < 0.3 else CYLINDER, middle_m - axes[:, 1] * rng.uniform(0.005, 0.025)
+    return Grip(angles, [solid.moved(axes * (radius_m, half_m, radius_m), top_m + axes[:, 1] * half_m)])
 
 
 def _power_grip(rng: Generator) -> Grip:

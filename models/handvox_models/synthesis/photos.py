@@ -72,6 +72,9 @@ def through_a_camera(rng: Generator, picture: Floats) -> Array:
     way = rng.random()
     if way < 0.2:  # motion
         image = image.filter(ImageFilter.BoxBlur(tuple(rng.permutation([rng.uniform(0.5, 3.5) * side / 128, 0.4]))))
+    elif way < 0.28:  # a small hand, enlarged
+        few = round(side / rng.uniform(2, 4.5))
+        image = image.resize((few, few), Image.Resampling.BILINEAR).resize(image.size, Image.Resampling.BILINEAR)
     elif way < 0.8:
         image = image.filter(ImageFilter.BoxBlur(rng.uniform(0.1, 1) * side / 128))
     if rng.random() < 0.3:

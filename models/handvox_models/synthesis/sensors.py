@@ -35,6 +35,7 @@ class Sensor:
     white_m: float = 0
     blotch_m: float = 0
     swell_m: float = 0  # skin has little texture to match, so its depth is wrong in patches the size of a thumb
+    mismatch_m: float = 0  # or parts of it are matched wrongly, and lie this far behind the rest
     holes: float = 0  # 0 for none, 1 for many
     glare: bool = False  # large parts of the hand return nothing
     patchy: bool = False  # dark, shiny and distant things return only patches and specks
@@ -69,6 +70,7 @@ _COARSE_STEREO = {name: ranges[1] for name, ranges in _RANGES.items()} | {
     "widest_m": (0.005, 0.012),
     "flying": (-0.2, 0.7),
     "swell_m": (-0.005, 0.013),
+    "mismatch_m": (-0.12, 0.05),
     "baseline_m": (-0.01, 0.055),
 }
 _WIDEST_BLUR_M, _WIDEST_SHRINKING_M = 0.01, 0.003
@@ -89,7 +91,9 @@ def random_sensor(rng: Generator, *, coarse: bool = False) -> Sensor:
 def with_rims(rng: Generator, sensor: Sensor) -> Sensor:
     """As structured light does at short range, and any sensor whose filter drops doubtful pixels."""
     rim_m, inner_rim_m = rng.uniform(0.002, 0.014), max(rng.uniform(-0.003, 0.005), 0)
-    return replace(sensor, rim_m=rim_m, inner_rim_m=inner_rim_m, steepest=rng.uniform(1.5, 5), flying=0, swell_m=0)
+    return replace(
+        sensor, rim_m=rim_m, inner_rim_m=inner_rim_m, steepest=rng.uniform(1.5, 5), flying=0, swell_m=0, mismatch_m=0
+    )
 
 
 @cache
@@ -135,6 +139,9 @@ def sense(
         depth_m = depth_m + (depth_m > 0) * np.where(
             labels == SCENERY, swell_m / 4, swell_m + np.float32(sensor.swell_m / 2)
         )
+    if sensor.mismatch_m:
+        wrong = (depth_m > 0) & (labels != SCENERY) & (noise(smooth, 170 / per_m) > rng.uniform(0.3, 1.2))
+        depth_m = depth_m + wrong * np.float32(sensor.mismatch_m)
     if radius := round(min(sensor.blur_px * zoom, _WIDEST_BLUR_M * per_m)):
         for _ in range(2):
             depth_m = _blur_and_transpose(depth_m, radius, np.float32(sensor.blur_range_m))

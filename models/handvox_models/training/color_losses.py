@@ -7,6 +7,7 @@ from torch import Tensor
 
 from handvox.hand.cloud import part_counts
 from handvox_models.networks.color.net import ColorNet
+from handvox_models.training.augment import relit
 from handvox_models.training.losses import Batch, Figures, distance, hand_loss, voting_loss
 from handvox_models.training.optimizer import FIRST_PHASE
 
@@ -42,7 +43,7 @@ def cloud_loss(network: ColorNet, cloud: Tensor, truth: Tensor) -> tuple[Tensor,
 
 def color_loss(network: ColorNet, batch: Batch, two_phases: bool = False, reconstruct: bool = True) -> Figures:
     """Pose and cloud together; or, in `two_phases`, first the cloud alone, as the paper trains."""
-    pose, code = network(batch["picture"].permute(0, 3, 1, 2) / 255, batch["aligned"])
+    pose, code = network(relit(batch["picture"]), batch["aligned"])
     # Where depth counts for less, its label moves towards the network's own answer.
     across, depth = batch["joints"].split(2, -1)
     depth = pose.joints.detach()[..., 2:].lerp(depth, batch["depth_weight"][:, None, None])

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from handvox.hand.layout import own_layout
@@ -20,6 +20,7 @@ from handvox_models.datasets.pictures import Photo, pictured
 from handvox_models.synthesis.backgrounds import background_from, random_background
 from handvox_models.synthesis.photos import empty_render, hand_render, whole_photograph
 from handvox_models.synthesis.shading import SIDE
+from handvox_models.training.augment import relit
 from handvox_models.training.crops import reused, shuffled
 from handvox_models.training.losses import Batch, Figures
 from handvox_models.training.samples import Feed, Sample
@@ -142,15 +143,6 @@ def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
         yield _collage(rng, pieces, backgrounds)
 
 
-def _relit(pictures: Tensor) -> Tensor:
-    """Another exposure, white balance, saturation, tone and noise. Done here, so that it differs at every showing."""
-    spread = torch.randn(7, len(pictures), 1, 1, 1, device=pictures.device)
-    gain = torch.exp(0.35 * spread[0] + 0.07 * torch.cat([*spread[1:4]], 1))
-    grey = pictures.mean(1, keepdim=True)
-    toned = (torch.lerp(grey, pictures, 1 + 0.3 * spread[4]) * gain).clamp(0, 1) ** torch.exp(0.25 * spread[5])
-    return toned + torch.randn_like(toned) * (0.008 * spread[6]) * (grey > 0)
-
-
 def _in_windows(batch: Batch) -> Batch:
     """Each sample cut down to a window that holds its first hand, which teaches nearly as much in half the time."""
     pictures, hands = batch["picture"], batch["hands"].clone()
@@ -167,7 +159,7 @@ def _in_windows(batch: Batch) -> Batch:
 
 def finder_loss(network: nn.Module, batch: Batch) -> Figures:
     batch = _in_windows(batch) if batch["progress"] < _WINDOWS_UNTIL else batch
-    votes = network(_relit(batch["picture"].permute(0, 3, 1, 2) / 255))
+    votes = network(relit(batch["picture"]))
     rows, columns = ((torch.arange(n, device=votes.device) + 0.5) * CELL_PX for n in votes.shape[2:])
     x, y, scale, in_view = batch["hands"][..., None, None].unbind(2)
     across, down = torch.broadcast_tensors(x - columns, y - rows[:, None])

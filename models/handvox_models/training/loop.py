@@ -24,7 +24,7 @@ from handvox_models.training.replay import replayed
 from handvox_models.training.samples import Sample
 
 _SAVE_EVERY_S = 120
-_REPLAY_SHARE = 0.2  # of the GPU's free memory
+_REPLAY_SHARE = 0.08  # of the GPU's free memory, so that several runs can share it
 
 Report = Callable[[Checkpoint, dict[str, float]], None]
 Progress = Callable[[Checkpoint], float]  # how much of its budget a stage has had, from 0 to 1

@@ -148,7 +148,7 @@ DEPTH = Model(
 # Section 5: each stage's optimizer, rate and batch, with the published losses.
 PAPER_RECIPE: dict[str, dict[str, Any]] = {
     "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, as_published=True)},
-    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4},
+    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4, "config": {"width": 32}},
     "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
     "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
     "register": {
@@ -179,7 +179,7 @@ PAPER = Model(
             gpu_batch_factor=2,
             samples_need=("detector",),
         ),
-        "surface": _later(V2SNet, {"width": 32}, loss=paper_losses.surface_loss, takes_inputs=True),
+        "surface": _later(V2SNet, {"width": 32, "anchored": True}, loss=paper_losses.surface_loss, takes_inputs=True),
         "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss, takes_inputs=True),
         "register": _later(
             GCNMeshReg,
@@ -209,6 +209,7 @@ PAPER = Model(
         "With --data, a quarter of the pose samples are still synthetic, to teach presence and side.",
         "Pixels much finer than a voxel are thinned before voxelizing.",
         "Unless trained with --recipe paper: Muon, no 3D augmentation, and registration to the estimated occupancy.",
+        "Unless so trained: V2S-Net starts each vertex at a learned mean of the heatmaps' joints.",
         "Unless so trained: cubes face the ray, and the second is upright and scaled to the hand.",
     ),
     in_bytes=True,

@@ -37,6 +37,14 @@ def _with_channels(tsdf: Tensor) -> Tensor:
     return tsdf if tsdf.ndim == 5 else tsdf[:, None]
 
 
+def soft_argmax(heatmaps: Tensor) -> Tensor:
+    """Heatmaps (N, J, 44, 44, 44) to joints (N, J, 3) in cube coordinates."""
+    chances = (heatmaps.flatten(2) * SHARPNESS).softmax(-1).view_as(heatmaps)
+    across = chances.sum(2)
+    marginals = torch.stack([across.sum(2), across.sum(3), chances.sum((3, 4))], 2)
+    return (marginals * cell_centres(HEATMAP_GRID, heatmaps.device)).sum(-1)
+
+
 class ShapeInput(nn.Module):
     """I_S of section 3: the heatmaps, and the TSDF at their size. Table 2 leaves either out."""
 
@@ -63,10 +71,5 @@ class PaperPose(nn.Module):
         heatmaps, bottom = self.v2v.heatmaps_and_bottom(_with_channels(tsdf))
         heatmaps = heatmaps.float().contiguous()
         hand = self.head(torch.cat([self.summarize(bottom), aligned[:, None]], 1)).float()
-        chances = (heatmaps.flatten(2) * SHARPNESS).softmax(-1).view_as(heatmaps)
-        across = chances.sum(2)
-        marginals = torch.stack([across.sum(2), across.sum(3), chances.sum((3, 4))], 2)
-        joints = (marginals * cell_centres(HEATMAP_GRID, tsdf.device)).sum(-1)
-        return PaperPoseOutput(
-            joints, hand[:, : self.joint_count] - 2.5, *hand_outputs(hand[:, self.joint_count :]), heatmaps
-        )
+        log_errors, rest = hand[:, : self.joint_count] - 2.5, hand[:, self.joint_count :]
+        return PaperPoseOutput(soft_argmax(heatmaps), log_errors, *hand_outputs(rest), heatmaps)
