@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py [--model NAME ...] [--backend NAME ...]
 
-The frames are real where HANDVOX_REAL_DATA names a folder that has them, and otherwise rendered.
+The frames are real where HANDVOX_REAL_DATA names a folder that has them, and otherwise rendered, as rgbd's are.
 """
 
 import argparse
@@ -15,24 +15,36 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from torch.profiler import ProfilerActivity, profile
 
 from handvox import Camera, Frame, HandEstimator, HandTracker
-from handvox.bundles.bundle import SHIPPED, Bundle
+from handvox.bundles.bundle import PAIRED, SHIPPED, Bundle
 from handvox.demo import CLIP
 from handvox.estimator import Request
 from handvox.frames.decode import decode_depth
 from handvox.frames.picture import decode_picture
 from handvox.options import Options
-from handvox_models.synthesis.photos import staged_photo
+from handvox_models.synthesis.capture import capture
+from handvox_models.synthesis.clips import gesture, staged_scene
+from handvox_models.synthesis.photos import picture_beside, staged_photo
+from handvox_models.synthesis.sensors import Sensor
 
-MODELS = sorted(path.name for path in SHIPPED.iterdir())
+MODELS = [*sorted(path.name for path in SHIPPED.iterdir()), PAIRED]
 FRAMES, THREADS = 16, 3
+
+
+def with_a_picture(index):
+    rng, scene = np.random.default_rng(index), staged_scene(gesture(index / FRAMES), np.array([-0.1, 0, 0.46]), -0.2)
+    depth, view = capture(rng, scene, sensor=Sensor()).depth, picture_beside(rng, scene)
+    return Frame(depth.values, camera=Camera(*depth.pinhole.values, color=view.camera), color=view.pixels)
 
 
 def frames_for(model):
     """Sixteen frames of the kind that the model takes, each with a hand."""
     real = Path(os.environ.get("HANDVOX_REAL_DATA", "")) / "real"
+    if model == PAIRED:
+        return [*map(with_a_picture, range(FRAMES))]
     if Bundle.open(model).takes_pictures:
         paths = sorted(real.glob("color_crops/grasp/*.jpg"))[:FRAMES]
         pictures = [decode_picture(path.read_bytes()) for path in paths]

@@ -73,6 +73,12 @@ class FakeGpu:
 
         stream.append(work)
 
+    def captured(self, queue_work, stream):
+        """As in a CUDA graph, the work is recorded once, and what made it is not called again."""
+        queue_work()
+        recorded = [stream.popleft() for _ in range(len(stream))]
+        return lambda: stream.extend(recorded)
+
     def address(self, array):
         self.arrays[id(array)] = array
         return id(array)

@@ -1,14 +1,18 @@
 """Numba reads NUMBA_ENABLE_CUDASIM on import, so this runs in a process of its own."""
 
+from importlib import import_module
+
 import numpy as np
 
 from handvox import Frame
+from handvox.backends.device import numba_cuda
 from handvox.demo import demo_frame
 from handvox.frames.view import View
-from handvox.voxels import tsdf_cuda
 from handvox.voxels.cube import Cube
 from handvox.voxels.kinds import GPU_KINDS, VOXELIZERS
 
+numba_cuda("cuda")
+tsdf_cuda = import_module("handvox.voxels.tsdf_cuda")
 ROWS = 2  # the simulator runs each thread in Python, so each cube is placed with its first rows on what matters
 depth, camera = demo_frame()
 cases = [

@@ -72,6 +72,18 @@ def test_the_kernel_equals_the_cpus(depth, camera, kind):
     assert np.isclose(out.copy_to_host(), expected, rtol=1e-3, atol=1e-3).mean() > 0.995
 
 
+@pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
+def test_a_captured_graph_reads_what_its_arrays_hold_at_each_launch():
+    gpu = Device("cuda")
+    stream, source, target = gpu.stream(), *(gpu.allocate(4, np.float32, False) for _ in range(2))
+    launch = gpu.captured(lambda: gpu.copy(target, source, stream), stream)
+    for value in (1, 2):
+        gpu.copy(source, np.full(4, value, np.float32), stream)
+        launch()
+        gpu.record(stream).synchronize()
+        assert target.copy_to_host().tolist() == [value] * 4
+
+
 def test_one_at_a_time(case):
     estimator, frames, expected = case
     assert_same([estimator.estimate(frame, mesh=True) for frame in frames], expected)

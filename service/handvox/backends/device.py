@@ -3,6 +3,8 @@
 import logging
 import math
 import warnings
+import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,13 +31,28 @@ def _is_a_fault(record: logging.LogRecord) -> bool:
     return "CUDA_ERROR_NOT_READY" not in record.getMessage()
 
 
+def numba_cuda(extra: str) -> Any:
+    """NVIDIA's package, since the copy of numba.cuda inside Numba is no longer kept up."""
+    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this old name, which NumPy 2.5 dropped
+    with needs_extra(extra, f"--backend {extra}"):
+        import numba_cuda  # noqa: F401
+        from numba import cuda
+    return cuda
+
+
+def _checked(outcome: tuple[Any, ...]) -> Any:
+    """A driver's call gives its status, and then any value."""
+    status, *values = outcome
+    if status:
+        raise UnavailableError(f"the CUDA driver failed with {status.name}; use --backend cpu")
+    return values[0] if values else None
+
+
 class Device:
     """Arrays are flat. Copies and launches return at once, and happen in their stream's order."""
 
     def __init__(self, extra: str) -> None:
-        with needs_extra(extra, f"--backend {extra}"):
-            import numba_cuda  # noqa: F401  (the copy of numba.cuda inside Numba is no longer kept up)
-            from numba import cuda
+        cuda = numba_cuda(extra)
         if not cuda.is_available():
             raise UnavailableError(f"--backend {extra} finds no NVIDIA GPU and driver; {_NEEDS}")
         gpu = cuda.get_current_device()
@@ -84,6 +101,29 @@ class Device:
     def voxelize(self, depth: DepthImage, cube: Cube, kind: VoxelKind, frame: Any, out: Any, stream: Any) -> None:
         launch = self._kernel.voxelize[self._kernel.BLOCKS, self._kernel.THREADS, stream]
         launch(frame, self._weights, out, *self._kernel.arguments(depth, cube, kind))
+
+    def captured(self, queue_work: Callable[[], None], stream: Any) -> Callable[[], None]:
+        """The function that queues the same work as one CUDA graph, which saves a launch for each kernel."""
+        from cuda.bindings import driver
+
+        queue_work()  # a first run may take memory, which a capture cannot
+        stream.synchronize()
+        handle = driver.CUstream(int(stream))
+        # Relaxed, since other threads may serve another model meanwhile.
+        _checked(driver.cuStreamBeginCapture(handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        try:
+            queue_work()
+        finally:
+            ended = driver.cuStreamEndCapture(handle)
+        graph = _checked(ended)
+        executable = _checked(driver.cuGraphInstantiate(graph, 0))
+        _checked(driver.cuGraphDestroy(graph))
+
+        def launch(_alive: object = queue_work) -> None:
+            _checked(driver.cuGraphLaunch(executable, handle))
+
+        weakref.finalize(launch, driver.cuGraphExecDestroy, executable).atexit = False
+        return launch
 
     @staticmethod
     def address(array: Any) -> int:

@@ -88,7 +88,7 @@ class Engines:
         for name, array in {**binding.inputs, **binding.outputs}.items():
             _succeeded(context.set_tensor_address(name, self._device.address(array)), f"bind {graph}'s {name}")
 
-        def launch(_alive: Engines = self) -> None:
+        def execute(_alive: Engines = self) -> None:
             _succeeded(context.execute_async_v3(int(binding.stream)), f"run {graph}")
 
-        return launch
+        return self._device.captured(execute, binding.stream)
