@@ -31,10 +31,10 @@ def examined(estimator, frame):
     """For each proposal: the logits of the detector, the verifier and the two passes, and whether it is a hand."""
     batch = estimator.batch([Job(View.of_depth(frame.depth))])
     proposals = batch.modality.detect(batch, [0])
-    first, passed = first_pass(batch, proposals)
+    first, passed = first_pass(batch, proposals, np.inf)
     if not len(first):
         return []
-    proposals, poses = proposals[passed], refine_poses(batch, first)
+    proposals, poses = proposals[passed], refine_poses(batch, first, np.inf)
     verdicts = batch.modality.verify(batch, proposals.regions)[:, 0]
     centres_m = np.array([hand.joints_m.mean(0) for hand in frame.hands]).reshape(-1, 3)
     apart_m = np.linalg.norm(poses.centre_m[:, None] - centres_m, axis=2).min(1, initial=1)

@@ -33,8 +33,8 @@ def examined(estimator, sample):
         [job := estimator.modality.job(Frame(color=sample["picture"]), None, Options(), HANDS_IN_A_FRAME)]
     )
     proposals, hands = batch.modality.detect(batch, [0]), sample["hands"]
-    first = first_pass(batch, proposals)[0]
-    poses = refine_poses(batch, first)
+    first = first_pass(batch, proposals, np.inf)[0]
+    poses = refine_poses(batch, first, np.inf)
     apart_m = np.linalg.norm(job.view.pinhole.project(poses.centre_m)[:, None] - hands[:, :2], axis=2) / hands[:, 2]
     is_hand = ((apart_m < FOUND_M) & (hands[:, 2] > LEAST_SCALE)).any(1)
     rows = np.c_[proposals.detector_logit, first.hand_logit, poses.hand_logit, np.where(is_hand, 1, -1)]

@@ -13,7 +13,7 @@ _MARGIN_M, _FINEST_M = 0.035, 0.0015  # of the window of readings around the joi
 # Measured on rendered hands. A soft-argmax pulls doubtful joints inward: past an expected error, the log of the
 # hand's size falls by so much a metre. At the last error, the reading says as much of the size as the usual size does.
 _UNBIASED_ERROR_M, _SHRINKAGE_PER_M, _HALF_TRUSTED_ERROR_M = 0.0045, 10.0, 0.013
-_USUAL_LOG_SIZE = -0.055
+_USUAL_LOG_SIZE, _LEAST_LOG_SIZE = -0.055, math.log(0.66)
 
 
 @kernel
@@ -25,8 +25,10 @@ def at_likely_size(joints_m: Floats, errors_m: Floats, parents: Integers, typica
             errors_m[hand].mean(),
             math.log(skeleton_length_m(joints_m[hand], parents) / typical_m + 1e-3),
         )
-        trust = 1 / (1 + (error_m / _HALF_TRUSTED_ERROR_M) ** 2)
         unbiased = measured + _SHRINKAGE_PER_M * max(error_m - _UNBIASED_ERROR_M, 0)
+        # A hand that is smaller than a child's has shrunk by more than its error explains, so that error is larger.
+        error_m += max(_LEAST_LOG_SIZE - measured, 0) / _SHRINKAGE_PER_M
+        trust = 1 / (1 + (error_m / _HALF_TRUSTED_ERROR_M) ** 2)
         scale = math.exp(trust * unbiased + (1 - trust) * _USUAL_LOG_SIZE - measured)
         for i in range(3):
             centre_m = joints_m[hand, :, i].mean()

@@ -87,12 +87,13 @@ def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats
     across = origins[..., :2] + (other["joints"][..., :2] - origins[..., :2]) * (1 - z / origins[..., 2:])
     across = own["joints"][..., :2] + shares[..., :2] * (across - own["joints"][..., :2])
 
-    share = shares.mean((1, 2))
+    # The error of a blend grows with how far apart its two readings are. The fit then knows that its bones are short.
+    joints, joint_shares, share = np.concatenate([across, z], -1), shares.mean(2), shares.mean((1, 2))
+    errors = joint_shares * np.exp(other["log_errors"]) + (1 - joint_shares) * np.exp(own["log_errors"])
+    spread = (np.square(joints - own["joints"]) * (1 - shares) / shares).sum(2)
     both = {
-        "joints": np.concatenate([across, z], -1),
-        "log_errors": np.log(
-            shares.mean(2) * np.exp(other["log_errors"]) + (1 - shares.mean(2)) * np.exp(own["log_errors"])
-        ),
+        "joints": joints,
+        "log_errors": np.log(np.square(errors) + spread) / 2,
         "palm": own["palm"] + share[:, None, None] * (other["palm"] - own["palm"]),
         "angles": own["angles"] + share[:, None] * (other["angles"] - own["angles"]),
         "logits": np.column_stack([depth.hand_logit, depth.side_logit + _chance(hand_logit) * side_logit]),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handvox.numerics.arrays import Floats
+from handvox.numerics.arrays import Array, Floats
 from handvox.pipeline.batch import Batch, Job
 from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.poses import Poses, Proposals
@@ -14,7 +14,7 @@ SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
 _LEAST_IN_PICTURE = 0.6  # of a new hand's joints; with fewer, its side is a guess
 
 
-def first_logit(config: PipelineConfig, detector: Floats, verifier: Floats, first_pass: Floats) -> Floats:
+def first_logit(config: PipelineConfig, detector: Floats, verifier: Floats, first_pass: Floats | float) -> Floats:
     """The part of a score's logit that is known before any region is aligned to the hand."""
     weights = config.accept
     summed: Floats = weights.detector_weight * detector + weights.verifier_weight * verifier
@@ -29,6 +29,13 @@ def final_logit(config: PipelineConfig, first: Floats, last_pass: Poses) -> Floa
 
 def score_of(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def could_be_wanted(jobs: Sequence[Job], logits: Floats) -> Array:
+    """Which of these logits reach their job's `min_score`. Passes over the others are not worth their time."""
+    return np.array(
+        [job.insist or score_of(logit) >= job.options.min_score for job, logit in zip(jobs, logits, strict=True)], bool
+    )
 
 
 def is_wanted(job: Job, centre_m: Sequence[float], score_logit: float) -> bool:

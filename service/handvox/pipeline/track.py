@@ -14,7 +14,7 @@ from handvox.pipeline.accept import SAME_HAND_M
 from handvox.pipeline.batch import Batch, Job
 from handvox.pipeline.detect import proposals_at
 from handvox.pipeline.poses import Poses, Proposals
-from handvox.pipeline.track_state import BROKEN_AFTER_S, Track
+from handvox.pipeline.track_state import BROKEN_AFTER_S, PLAINLY_NO_HAND, Track
 
 _SEARCH_EVERY = 8  # frames, while every hand is sure
 _SURE = 2.0  # a hand with a lower logit is checked on every frame
@@ -101,11 +101,11 @@ def _fresh_logits(batch: Batch, followed: Poses, proposals: Proposals) -> Floats
             places.append((frame, proposed_m[near[0]], proposals.detector_logit[near[0]]))
         else:
             places.append((frame, centre_m, config.detect.min_logit - 1))
-    first, passed = refine.first_pass(batch, proposals_at(config, places))
+    first, passed = refine.first_pass(batch, proposals_at(config, places), -PLAINLY_NO_HAND)
     logits, followed = np.full(len(followed), -np.inf), followed[passed]
     fresh = accept.final_logit(config, first.score_logit, followed)
     if (doubtful := first.score_logit <= _SURE).any():  # these need an aligned pass of their own
-        poses = refine.refine_poses(batch, first[doubtful])
+        poses = refine.refine_poses(batch, first[doubtful], -PLAINLY_NO_HAND)
         apart_m = np.array([*map(distance_m, followed.centre_m[doubtful].tolist(), poses.centre_m.tolist())])
         fresh[doubtful] = np.where(apart_m < SAME_HAND_M, poses.score_logit, -np.inf)
     logits[passed] = fresh

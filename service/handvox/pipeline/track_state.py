@@ -17,7 +17,7 @@ from handvox.result import Gestures
 
 MOST_BELIEF = 4.0  # the logit that past frames can count for
 BROKEN_AFTER_S = 0.3  # motion and smoothing do not carry over a longer gap
-_PLAINLY_NO_HAND = -3.0  # a logit that no past frames outweigh
+PLAINLY_NO_HAND = -3.0  # a logit that no past frames outweigh
 _HEAD_START = 1.0  # of a reported hand over a newcomer
 _REMEMBERED_S, _MOST_LONG_STEPS = 1.5, 3
 _FRAMES_AFTER_A_GAP = 3  # that its proportions still count for, since the next hand may be another person's
@@ -50,7 +50,7 @@ class Track:
     def weigh(self, logit: float) -> None:
         """A hand that was sure outlasts a poor frame or two. The same evidence, repeated, adds nothing."""
         remembered = (min(self.belief, MOST_BELIEF) + logit) / 2
-        self.belief = logit if logit < _PLAINLY_NO_HAND else max(logit, remembered)
+        self.belief = logit if logit < PLAINLY_NO_HAND else max(logit, remembered)
 
 
 class Tracks:
