@@ -17,8 +17,9 @@ def demo(out: Annotated[Path, typer.Option(help="The picture to write.")] = Path
     from handvox import HandEstimator, read_frames
     from handvox.demo import FRAME
     from handvox.drawing.overlays import overlay
+    from handvox.pipeline.fit import solver_compiled_aside
 
-    with progress("Loading"):
+    with progress("Loading"), solver_compiled_aside():
         (frame,), estimator = read_frames(FRAME), HandEstimator()
         estimator.verify()
     started = perf_counter()

@@ -34,10 +34,12 @@ def estimate(
     gc.disable()  # as in `serve`
     from handvox.cli.batch import Batch, model_for
     from handvox.cli.saving import options_for
+    from handvox.pipeline.fit import solver_compiled_aside
 
     options = options_for(out, options)
     model = model_for(paths, reading, options.model)
-    batch = Batch(model, options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
-    gc.freeze()
-    gc.enable()
-    raise typer.Exit(batch.run(paths, reading, out, overwrite))
+    with solver_compiled_aside():
+        batch = Batch(model, options, backend, track or smooth, smooth, overlay, save_mesh, mesh_format, save_cloud)
+        gc.freeze()
+        gc.enable()
+        raise typer.Exit(batch.run(paths, reading, out, overwrite))

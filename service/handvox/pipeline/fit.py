@@ -1,5 +1,7 @@
 """The hand model, fitted to the joints and to what else a modality offers: a hand that a person could make."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from handvox.hand.kinematics import unpack
@@ -19,6 +21,7 @@ from handvox.hand.skeleton import (
 from handvox.hand.solver import solve_hands
 from handvox.hand.surface_samples import surface_samples
 from handvox.numerics.arrays import Floats
+from handvox.numerics.compiling import compiled_aside, wait_for
 from handvox.numerics.geometry import axes_from
 from handvox.pipeline.batch import Batch
 from handvox.pipeline.poses import FittedHands, FitTerms, Poses
@@ -34,6 +37,7 @@ def _solve(
 ) -> tuple[Floats, ...]:
     model, (palm_axes, angles, known, bounds) = (fitted_skeleton(), surface_samples(), own_layout().bones[1]), priors
     given = terms.joints_m, terms.errors_m, terms.readings, terms.windows
+    wait_for(solve_hands)
     return solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps, parts_fingers)
 
 
@@ -86,3 +90,12 @@ def fit_to_joints(joints_m: Floats, is_right: bool, error_m: float = 0.002) -> P
     points_m, _, _, parameters, palm_axes = _solve(terms, *priors, steps=_STEPS_FROM_AFAR)
     fitted_angles, scales, _ = unpack(parameters[0], fitted_skeleton())
     return PosedHand(fitted_angles, palm_axes[0], points_m[0, 0], scales, parameters[0, SHAPE])
+
+
+def solver_compiled_aside() -> AbstractContextManager[None]:
+    """For a command: on a first run, the solver takes as long to compile as all the other kernels."""
+    return compiled_aside(solve_hands, _fit_the_template)
+
+
+def _fit_the_template() -> None:
+    fit_to_joints(own_layout().joints_m, True)
