@@ -78,12 +78,17 @@ def test_a_wrong_depth_counts_for_less_in_model_labelled_pictures(tmp_path):
     trees.freihand(tmp_path)
     data, rises = open_dataset(tmp_path, "train"), []
     network = COLOR.stages["pose"].build(read_bundle(Bundle.open("color"))["pose"])
+
+    def in_one_light(batch):
+        torch.manual_seed(0)
+        return color_loss(network, batch)["loss"]
+
     for model_labelled in (False, True):
         feed = Feed(COLOR.pipeline, data, 1, first_looks=False, model_labelled=model_labelled)
         batch = default_collate([next(color_samples(np.random.default_rng(0), feed))])
         wrong = batch | {"joints": batch["joints"] + torch.tensor([0, 0, 2])}
         with torch.no_grad():
-            rises.append(color_loss(network, wrong)["loss"] - color_loss(network, batch)["loss"])
+            rises.append(in_one_light(wrong) - in_one_light(batch))
     assert 0.2 < rises[1] / rises[0] < 0.35
 
 

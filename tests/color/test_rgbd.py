@@ -121,3 +121,11 @@ def test_it_is_no_worse_than_depth_on_rendered_scenes(rgbd, estimator):
 def test_real_frames(real_data, rgbd):
     for frame in [*read_frames(real_data / "real/grasp", color=True)][::6]:
         assert [hand.side for hand in rgbd.estimate(frame).hands] == ["right"]
+
+
+def test_real_fists_from_behind_keep_a_grown_hands_size(real_data, rgbd):
+    """Their fingers are hidden, so both networks draw the joints inward."""
+    frames = [*read_frames(real_data / "real/manipulation/laptop_1", color=True)][:5]
+    sizes = [rgbd.config.layout.size(hand.joints) for frame in frames for hand in rgbd.estimate(frame).hands]
+    assert len(sizes) >= 8
+    assert min(sizes) > 0.75

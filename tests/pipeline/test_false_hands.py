@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from handvox import Camera, HandTracker, read_frames
+from handvox import Camera, HandEstimator, HandTracker, read_frames
+from handvox.backends.timed import TimedBackend
 from handvox_models.evaluation.synthetic import held_out
 from handvox_models.synthesis.meshes import BALL, DARK
 from support import CAMERA, CENTRE_M, mean_mm, render, staged
@@ -67,6 +68,21 @@ def test_rendered_hands_at_work_are_found_and_little_else_is(at_work):
 @pytest.mark.xfail(reason="the shipped weights take what is held for a hand in 4 frames")
 def test_at_most_one_in_fifty_frames_at_work_has_a_false_hand(at_work):
     assert at_work[1].sum() <= 3
+
+
+def test_passes_are_spent_only_on_proposals_that_could_reach_min_score(estimator):
+    def read(min_score):
+        calls = []
+        timed = HandEstimator(estimator.bundle, TimedBackend(estimator.backend, lambda *call: calls.append(call), 1))
+        with timed.backend:
+            hands = [timed.estimate(depth, camera, min_score=min_score).hands for depth, camera, _ in frames]
+        scores = [[hand.score for hand in own if hand.score >= 0.5] for own in hands]
+        return sum(count for stage, _, count in calls if stage == "pose"), scores
+
+    frames = [*rendered("work", 25), *rendered("empty", 25)]
+    (usual_passes, usual), (all_passes, thorough) = read(0.5), read(0.001)
+    assert usual == thorough
+    assert usual_passes < all_passes
 
 
 def test_a_face_whose_hair_gives_no_readings_is_no_hand(estimator):

@@ -77,9 +77,11 @@ class _Player:
 
 def _track_here(player: _Player, options: Options, backend: str, live: bool) -> Iterator[Result]:
     from handvox import HandEstimator, HandTracker
+    from handvox.pipeline.fit import solver_compiled_aside
 
     estimator, frames = HandEstimator(options.model or DEFAULT_MODEL, backend), Newest[tuple[int, Frame]]()
-    estimator.verify()
+    with solver_compiled_aside():
+        estimator.verify()
     tracker, options = HandTracker(estimator, smooth=live), replace(options, model=None)
     frames.fill_from(enumerate(player), live=live)
     for (number, frame), skipped in frames:
