@@ -62,7 +62,14 @@ FUNCTIONS |= dict.fromkeys(("cuMemAlloc", "cuMemHostAlloc"), allocate)
 FUNCTIONS |= {f"cuMemcpy{way}{when}": copy for way in ("HtoD", "DtoH", "DtoD") for when in ("", "Async")}
 FUNCTIONS |= {
     f"cu{name}": new_handle
-    for name in ["StreamCreate", "EventCreate", "LibraryLoadData", "LibraryGetKernel", "KernelGetFunction", "GraphInstantiateWithFlags"]
+    for name in [
+        "StreamCreate",
+        "EventCreate",
+        "LibraryLoadData",
+        "LibraryGetKernel",
+        "KernelGetFunction",
+        "GraphInstantiateWithFlags",
+    ]
 }
 callbacks = []
 
