@@ -89,6 +89,7 @@ def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
         "stages": {name: {"config": state.config, "training": state.runs} for name, state in checkpoints.items()},
         "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in graphs.items()},
         "shared_weights": model.in_bytes,
+        "int8_weight_bits": 8 if model.in_bytes else 7,  # shared codes have all 8
         "files": {},
     }
     draft = Bundle(model.name, folder, manifest)
@@ -122,7 +123,7 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         _add_reference(draft, staged_photo() if draft.takes_pictures else None)
         for name, samples in calibration_inputs(draft, quantized).items():
             source = draft.read(f"{name}.onnx")
-            copy = quantize(source, samples)
+            copy = quantize(source, samples, manifest["int8_weight_bits"])
             _add(
                 draft,
                 name + INT8_ENDING,

@@ -89,14 +89,15 @@ def _widen_stacks(model: onnx.ModelProto) -> None:
     del graph.value_info[:]
 
 
-def quantize(data: bytes, samples: list[Buffers]) -> bytes:
-    """For batch 1, with norm layers folded, and activation ranges from `samples`."""
+def quantize(data: bytes, samples: list[Buffers], weight_bits: int) -> bytes:
+    """For batch 1, with norm layers folded, and activation ranges from `samples`. Weights have 7 bits or 8."""
     model = folded(data, batch=1)
     _widen_stacks(model)
     from onnxruntime.quantization import QuantType, quantize_static  # after `folded`, which turns telemetry off
 
     settings = {
         "per_channel": True,
+        "reduce_range": weight_bits == 7,
         "activation_type": QuantType.QUInt8,
         "nodes_to_quantize": sorted(hidden_nodes(model.graph)),
     }

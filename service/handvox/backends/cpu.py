@@ -27,18 +27,19 @@ def runtime() -> Any:
 
 
 def _overflows_in_int8() -> bool:
-    """x86 processors without VNNI saturate in the fastest 8-bit kernels, and need slower ones."""
+    """x86 processors without VNNI saturate in the fastest 8-bit kernels, unless weights have only 7 bits."""
     features = get_host_cpu_features()
     return bool(features.get("sse2") and not (features.get("avx512vnni") or features.get("avxvnni")))
 
 
-def _session_options(threads: int) -> Any:
+def _session_options(threads: int, weight_bits: int) -> Any:
     options = runtime().SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, threads
     options.add_free_dimension_override_by_name("batch", 1)
     # Otherwise each graph's idle threads spin, and starve the next graph.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("session.x64quantprecision", "1" if _overflows_in_int8() else "0")
+    needs_slow_kernels = weight_bits == 8 and _overflows_in_int8()
+    options.add_session_config_entry("session.x64quantprecision", "1" if needs_slow_kernels else "0")
     return options
 
 
@@ -68,8 +69,9 @@ class CpuBackend:
         self.precision = "fp32" if files == bundle.graph_files(False) else "int8"
         onnxruntime = runtime()
         self._sessions, self._graphs = {}, bundle.manifest["graphs"]
+        weight_bits = bundle.manifest.get("int8_weight_bits", 8)
         for name, file in files.items():
-            options = _session_options(1 if name in _NOT_WORTH_THREADS else threads)
+            options = _session_options(1 if name in _NOT_WORTH_THREADS else threads, weight_bits)
             if file.endswith(INT8_ENDING) and bundle.manifest.get("shared_weights"):
                 weights = bundle.read(f"{name}.onnx")
                 options.add_external_initializers_from_files_in_memory([f"{name}.onnx"], [weights], [len(weights)])

@@ -17,7 +17,7 @@ class _FromJoints(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        apart_m = torch.cdist(*(torch.tensor(points).float() for points in (layout.vertices_m, layout.joints_m)))
+        apart_m = torch.cdist(torch.tensor(layout.vertices_m).float(), torch.tensor(layout.joints_m).float())
         self.shares = nn.Parameter((apart_m / _BLUR_M).square().mul(-0.5).softmax(1).flatten())
         self.to_code = nn.Sequential(nn.Linear(layout.joints_m.size, 256), nn.LeakyReLU(), nn.Linear(256, _CODE))
 
