@@ -1,6 +1,9 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
+# Modules are compiled as they are first imported. Without that cache, each process that a test starts is seconds slower.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo view test lint bench gpu-check stubs
 
 demo: .venv/.base

@@ -30,7 +30,7 @@ def calls_for(estimator, requests):
 
 @pytest.fixture(scope="module")
 def scenes():
-    examples = [example for split in ("scenes", "work", "empty") for example in held_out(4, split).spaced()]
+    examples = [example for split in ("scenes", "work", "empty") for example in held_out(5, split).spaced()]
     return [Frame(each.depth.values, camera=Camera(**vars(each.depth.pinhole))) for each in examples]
 
 

@@ -94,7 +94,7 @@ def test_a_face_whose_hair_gives_no_readings_is_no_hand(estimator):
 
 def test_a_tracked_score_does_not_climb_above_the_single_frames(estimator):
     doubtful = 0
-    for depth, camera, _ in rendered("work", 40):
+    for depth, camera, _ in rendered("work", 60):
         for alone in estimator.estimate(depth, camera, max_hands=1).hands:
             scores = [hand.score for hands in held_still(estimator, depth, camera, 12, max_hands=1) for hand in hands]
             doubtful += alone.score < 0.9

@@ -18,9 +18,8 @@ def _needs_compiling(kernel: Any) -> bool:
     folder = kernel.stats.cache_path if hasattr(kernel, "stats") else None
     if folder is None:
         return False
-    source = Path(kernel.py_func.__code__.co_filename)
-    stored = Path(folder).glob(f"{source.stem}.{kernel.__name__}-*.nbc")
-    return not any(path.stat().st_mtime >= source.stat().st_mtime for path in stored)
+    code = kernel.py_func.__code__
+    return not any(Path(folder).glob(f"{Path(code.co_filename).stem}.{code.co_name}-{code.co_firstlineno}.*.nbc"))
 
 
 @contextmanager

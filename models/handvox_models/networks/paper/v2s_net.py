@@ -22,8 +22,8 @@ class _FromJoints(nn.Module):
         self.to_code = nn.Sequential(nn.Linear(layout.joints_m.size, 256), nn.LeakyReLU(), nn.Linear(256, _CODE))
 
     def forward(self, joints: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast(joints.device.type, enabled=False):
-            return self.shares.view(-1, joints.shape[1]) @ joints, self.to_code(joints.flatten(1) * 3)
+        means = (self.shares.view(-1, joints.shape[1], 1) * joints[:, None]).sum(2)  # autocast would round a matmul
+        return means, self.to_code(joints.flatten(1) * 3)
 
 
 class V2SNet(nn.Module):
