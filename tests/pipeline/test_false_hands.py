@@ -50,10 +50,15 @@ def test_rendered_lookalikes_are_no_hands_alone_or_tracked(estimator):
 
 
 @pytest.fixture(scope="module")
-def at_work(estimator):
+def work_frames():
+    return [*rendered("work", 150)]
+
+
+@pytest.fixture(scope="module")
+def at_work(estimator, work_frames):
     """For each frame, whether its first hand is found, and whether one is invented."""
     outcomes = []
-    for depth, camera, truths in rendered("work", 150):
+    for depth, camera, truths in work_frames:
         hands, centres_m = estimator.estimate(depth, camera).hands, [truth.joints_m.mean(0) for truth in truths]
         outcomes.append((len(false_hands(hands, centres_m[:1])) < len(hands), bool(false_hands(hands, centres_m))))
     return np.array(outcomes).T
@@ -70,7 +75,7 @@ def test_at_most_one_in_fifty_frames_at_work_has_a_false_hand(at_work):
     assert at_work[1].sum() <= 3
 
 
-def test_passes_are_spent_only_on_proposals_that_could_reach_min_score(estimator):
+def test_passes_are_spent_only_on_proposals_that_could_reach_min_score(estimator, work_frames):
     def read(min_score):
         calls = []
         timed = HandEstimator(estimator.bundle, TimedBackend(estimator.backend, lambda *call: calls.append(call), 1))
@@ -79,7 +84,7 @@ def test_passes_are_spent_only_on_proposals_that_could_reach_min_score(estimator
         scores = [[hand.score for hand in own if hand.score >= 0.5] for own in hands]
         return sum(count for stage, _, count in calls if stage == "pose"), scores
 
-    frames = [*rendered("work", 25), *rendered("empty", 25)]
+    frames = [*work_frames[:25], *rendered("empty", 25)]
     (usual_passes, usual), (all_passes, thorough) = read(0.5), read(0.001)
     assert usual == thorough
     assert usual_passes < all_passes
@@ -92,10 +97,11 @@ def test_a_face_whose_hair_gives_no_readings_is_no_hand(estimator):
         assert [hand.side for hand in hands] == ["right"]
 
 
-def test_a_tracked_score_does_not_climb_above_the_single_frames(estimator):
+def test_a_tracked_score_does_not_climb_above_the_single_frames(estimator, work_frames):
     doubtful = 0
-    for depth, camera, _ in rendered("work", 60):
-        for alone in estimator.estimate(depth, camera, max_hands=1).hands:
+    for depth, camera, _ in work_frames:
+        best = estimator.estimate(depth, camera, max_hands=1).hands
+        for alone in (hand for hand in best if hand.score <= 0.95):  # the others have no room to climb
             scores = [hand.score for hands in held_still(estimator, depth, camera, 12, max_hands=1) for hand in hands]
             doubtful += alone.score < 0.9
             assert max(scores, default=0) < alone.score + 0.05
