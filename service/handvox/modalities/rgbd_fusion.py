@@ -19,6 +19,7 @@ _COLOR_WEIGHTS = np.array([1.0, 1.0, 0.2])
 # A reading's weight falls with this power of its expected error. Independent errors would call for 2. But both networks
 # go wrong on the same hidden fingers, so on rendered hands the less sure one adds nothing.
 _POWER = 6
+_PLACE_WEIGHT = 2  # of a picture over depth, in where the whole hand is across the view; the best on rendered hands
 # What a picture adds to a score's logit, within limits. Renders then have no more false hands than in depth.
 _EVEN_LOGIT, _LOGIT_WEIGHT, _DOUBT, _SUPPORT = 2.0, 0.7, -2.0, 3.0
 _LEAST_CONTRAST = 0.012
@@ -85,12 +86,18 @@ def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats
     z = own_z + shares[..., 2:] * (other_z + (own_z - other_z).mean(1, keepdims=True) - own_z)
     origins = regions.from_camera(origins_m[:, None])
     across = origins[..., :2] + (other["joints"][..., :2] - origins[..., :2]) * (1 - z / origins[..., 2:])
-    across = own["joints"][..., :2] + shares[..., :2] * (across - own["joints"][..., :2])
+    apart = across - own["joints"][..., :2]
+    moves = shares[..., :2] * apart
+    # Hidden fingers hardly move the whole hand's place, so there the two errors are independent.
+    weights = _chance(hand_logit - 2)[:, None] * np.exp(-2 * other["log_errors"]) * _PLACE_WEIGHT
+    place_share = weights.sum(1) / (weights.sum(1) + np.exp(-2 * own["log_errors"]).sum(1))
+    shifts = (place_share[:, None, None] - shares[..., :2]).clip(0) * apart.mean(1, keepdims=True)
+    across = own["joints"][..., :2] + moves + shifts
 
     # The error of a blend grows with how far apart its two readings are. The fit then knows that its bones are short.
     joints, joint_shares, share = np.concatenate([across, z], -1), shares.mean(2), shares.mean((1, 2))
     errors = joint_shares * np.exp(other["log_errors"]) + (1 - joint_shares) * np.exp(own["log_errors"])
-    spread = (np.square(joints - own["joints"]) * (1 - shares) / shares).sum(2)
+    spread = (np.square(np.concatenate([moves, z - own_z], -1)) * (1 - shares) / shares).sum(2)
     both = {
         "joints": joints,
         "log_errors": np.log(np.square(errors) + spread) / 2,
