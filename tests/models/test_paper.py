@@ -15,7 +15,7 @@ from handvox.errors import UnavailableError
 from handvox_export.bundles import write_graphs
 from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
-from handvox_models.networks.layers import channels_last
+from handvox_models.networks.layers import cell_centres, channels_last
 from handvox_models.networks.paper.gcn_mesh_reg import voxel_feature_extractor
 from handvox_models.networks.paper.v2v_pose_net import SameSizeConv3d
 from handvox_models.training.models import PAPER, PAPER_RECIPE, PUBLISHED_CUBES
@@ -100,6 +100,17 @@ def test_each_shape_network_overfits_a_few_frames(narrow, shapes, name, changes)
     assert overfits(
         stage, narrow[name], partial(stage.loss, batch=batch, **{key: earlier[key] for key in stage.loss_needs})
     )
+
+
+def test_the_anchored_surface_starts_near_the_hand_that_the_heatmaps_show():
+    layout, stage = PAPER.pipeline.layout, PAPER.stages["surface"]
+    joints, vertices = ((points - layout.joints_m.mean(0)) / 0.125 for points in (layout.joints_m, layout.vertices_m))
+    cells = torch.stack(torch.meshgrid(*[cell_centres(44)] * 3, indexing="ij")[::-1], -1)
+    heatmaps = torch.exp(-(cells - torch.tensor(joints).float().view(-1, 1, 1, 1, 3)).square().sum(-1) / 0.012)
+    network = stage.build(PAPER.untrained("surface", config=stage.config | NARROW["surface"]))
+    with torch.no_grad():
+        (surface,) = network(torch.zeros(1, 88, 88, 88), heatmaps[None])
+    assert mean_mm(surface.numpy() * 0.125, vertices * 0.125) < 15
 
 
 def test_the_pose_network_overfits_a_few_frames(narrow):
