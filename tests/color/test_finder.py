@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from handvox import HandTracker, read_frames
+from handvox.modalities.color_finder import find_in_pictures
 from handvox_models.synthesis.photos import staged_photo
 
 
@@ -44,6 +45,13 @@ def assert_at(hand, joints, left, top, side, mirrored):
 def test_a_hand_of_any_size_is_found_anywhere(color, crop, joints, size, place):
     (hand,) = color.estimate(scene_of(crop, size, place)).hands
     assert_at(hand, joints, *place)
+
+
+def test_the_finder_is_as_sure_of_a_hand_in_a_dim_picture(color, crop):
+    picture = scene_of(crop, (640, 480), (20, 280, 140, True)) // 2 * 2
+    bright, dim = (own[0] for own in find_in_pictures(color.backend, "", [picture, picture // 2], 0, [1, 1]))
+    assert dim[1] == pytest.approx(bright[1], abs=0.01)
+    np.testing.assert_allclose(dim[0], bright[0], rtol=0.01)
 
 
 def test_several_hands_and_a_box_around_one(color, crop, joints):

@@ -18,6 +18,7 @@ from handvox.voxels.cube import Cube
 WIDTH, HEIGHT, CELL_PX = 256, 192, 8
 OFFSET_M, USUAL_SCALE = 0.03, 330.0
 SURE_LOGIT, _MOST_IN_DOUBT = 0.0, 2  # a doubtful proposal is worth its passes only while there are so few
+_MOST_GAIN = 4
 _LEAST_SCALE = 110  # a hand of 20 pixels; a smaller one cannot be read
 _LANDSCAPE, _PORTRAIT = np.eye(3), np.eye(3)[[1, 0, 2]]
 
@@ -29,11 +30,19 @@ def _whole(picture: Array) -> Cube:
     return Cube(np.array([width - 1, height - 1, 0]) / 2, _PORTRAIT if height > width else _LANDSCAPE, size)
 
 
+def _brightened(view: Floats) -> Floats:
+    """The view (3, H, W), in place, with the gain that makes its brightest hundredth white."""
+    samples = view[:, ::6, ::6].mean(0).ravel()
+    rank = len(samples) * 99 // 100
+    gain = 1 / max(float(np.partition(samples, rank)[rank]), 1 / _MOST_GAIN)
+    return np.minimum(np.multiply(view, gain, out=view), 1, out=view)
+
+
 def find_in_pictures(
     backend: Backend, prefix: str, pictures: Sequence[Array], min_logit: float, most: Sequence[int]
 ) -> list[Centres]:
     """The hands of each picture (H, W, 3), as column, row and scale. `prefix` goes before the graph's name."""
-    inputs = [{"picture": cropped(picture, _whole(picture), WIDTH, HEIGHT)} for picture in pictures]
+    inputs = [{"picture": _brightened(cropped(picture, _whole(picture), WIDTH, HEIGHT))} for picture in pictures]
     answers = zip(pictures, backend.run([prefix + "finder"], inputs, ["votes"]), most, strict=True)
     return [_voted_for(picture, outputs["votes"], min_logit, count) for picture, outputs, count in answers]
 
