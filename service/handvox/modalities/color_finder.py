@@ -18,7 +18,7 @@ from handvox.voxels.cube import Cube
 WIDTH, HEIGHT, CELL_PX = 256, 192, 8
 OFFSET_M, USUAL_SCALE = 0.03, 330.0
 SURE_LOGIT, _MOST_IN_DOUBT = 0.0, 2  # a doubtful proposal is worth its passes only while there are so few
-_MOST_GAIN = 4
+_BRIGHT, _MOST_GAIN = 0.75, 4  # short of white, since a small hand may be brighter than all else
 _LEAST_SCALE = 110  # a hand of 20 pixels; a smaller one cannot be read
 _LANDSCAPE, _PORTRAIT = np.eye(3), np.eye(3)[[1, 0, 2]]
 
@@ -31,10 +31,10 @@ def _whole(picture: Array) -> Cube:
 
 
 def _brightened(view: Floats) -> Floats:
-    """The view (3, H, W), in place, with the gain that makes its brightest hundredth white."""
+    """The view (3, H, W), in place, with any gain that its brightest hundredth needs to reach `_BRIGHT`."""
     samples = view[:, ::6, ::6].mean(0).ravel()
     rank = len(samples) * 99 // 100
-    gain = 1 / max(float(np.partition(samples, rank)[rank]), 1 / _MOST_GAIN)
+    gain = _BRIGHT / min(max(float(np.partition(samples, rank)[rank]), _BRIGHT / _MOST_GAIN), _BRIGHT)
     return np.minimum(np.multiply(view, gain, out=view), 1, out=view)
 
 
