@@ -1,19 +1,15 @@
 """Figure 1: the encoder, its 512-wide code, the pose decoder and the point cloud decoder."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox.pipeline.config import PipelineConfig
+from handvox_models.networks.color.encoder import Encoder
 from handvox_models.networks.color.folding import CloudDecoder, Template
-from handvox_models.networks.color.mobilenet import MobileNet, depthwise
-from handvox_models.networks.color.resnet import ResNet
 from handvox_models.networks.layers import Up, conv
 from handvox_models.networks.pose import PoseOutput, cell_grid, hand_head, hand_outputs, voted_pose
 
-Encoder = Literal["resnet", "mobilenet"]
 CODE = 512
 _HIDDEN, _HANDEDNESS_GAIN = 128, 2.5
 
@@ -28,32 +24,24 @@ def _with_handedness(pose: PoseOutput) -> PoseOutput:
     return pose._replace(logits=pose.logits + functional.pad(agreement * _HANDEDNESS_GAIN, (1, 0)))
 
 
-def _separable(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(*depthwise(inputs, 5, 1), conv(inputs, outputs, 1))
-
-
 class ColorNet(nn.Module):
     """Without `heatmaps` it is the paper's plain form. With them, cells at an 8th of the crop vote for each joint."""
 
     cells: Tensor
 
-    def __init__(
-        self, pipeline: PipelineConfig, heatmaps: bool, template: Template, width: int, encoder: Encoder = "resnet"
-    ) -> None:
+    def __init__(self, pipeline: PipelineConfig, heatmaps: bool, template: Template, width: int) -> None:
         super().__init__()
         assert pipeline.pose.crop_px
         self.heatmaps, self.joint_count = heatmaps, len(pipeline.layout.joint_names)
-        is_light = encoder == "mobilenet"
-        self.encoder = MobileNet(kept=2) if is_light else ResNet(keeps_stem=heatmaps)
-        fine, middle, coarse = self.encoder.widths
-        self.widen = conv(coarse, 512, 1) if is_light else nn.Identity()
-        self.to_code = nn.Sequential(nn.Linear(512 + 1, CODE), nn.LayerNorm(CODE))
+        self.encoder, self.to_code = (
+            Encoder(keeps_stem=heatmaps),
+            nn.Sequential(nn.Linear(512 + 1, CODE), nn.LayerNorm(CODE)),
+        )
         self.hand_head = hand_head(CODE, 2 * _HIDDEN, extra=0 if heatmaps else self.joint_count)
         self.cloud_decoder = CloudDecoder(pipeline, CODE, width, template, anchored=heatmaps)
         if heatmaps:
-            mixing = _separable if is_light else conv
-            self.spread, self.up_middle = nn.Linear(CODE, 128), Up(coarse, middle, conv(middle, 128, 1))
-            self.mix, self.up_fine = conv(128, 128), Up(128, fine, mixing(fine, 128))
+            self.spread, self.up_middle = nn.Linear(CODE, 128), Up(512, 256, conv(256, 128, 1))
+            self.mix, self.up_fine = conv(128, 128), Up(128, 128, conv(128, 128))
             self.cell_head = nn.Conv2d(128, 5 * self.joint_count, 1)
         else:
             layers = nn.Linear(CODE, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU()
@@ -65,8 +53,8 @@ class ColorNet(nn.Module):
 
     def forward(self, pictures: Tensor, aligned: Tensor) -> tuple[PoseOutput, Tensor]:
         """The pose in crop coordinates, and the code."""
-        fine, middle, coarse = self.encoder.features(pictures)
-        code = self.to_code(torch.cat([self.widen(coarse).mean((2, 3)), aligned[:, None]], 1))
+        fine, middle, coarse = self.encoder(pictures)
+        code = self.to_code(torch.cat([coarse.mean((2, 3)), aligned[:, None]], 1))
         hand = self.hand_head(code).float()
         if self.heatmaps:
             middle = self.mix(self.up_middle(coarse, middle) + self.spread(code)[..., None, None])

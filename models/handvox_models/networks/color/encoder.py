@@ -22,10 +22,8 @@ class _Block(nn.Module):
         return torch.relu_(self.bn2(self.conv2(torch.relu_(self.bn1(self.conv1(x))))) + self.downsample(x))
 
 
-class ResNet(Pretrained):
+class Encoder(Pretrained):
     """With `keeps_stem`, the first five layers stay ImageNet's."""
-
-    widths = 128, 256, 512
 
     def __init__(self, keeps_stem: bool) -> None:
         super().__init__()
@@ -36,7 +34,7 @@ class ResNet(Pretrained):
         self.standardized = Standardized()
         self.keep(*(self.conv1, self.bn1, self.layer1) if keeps_stem else ())
 
-    def features(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """sRGB (N, 3, H, W) from 0 to 1, to features at an 8th, a 16th and a 32nd of that size."""
         x = self.conv1(self.standardized(pictures))
         fine = self.layer2(self.layer1(functional.max_pool2d(torch.relu_(self.bn1(x)), 3, 2, 1)))
