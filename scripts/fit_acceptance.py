@@ -62,7 +62,7 @@ if __name__ == "__main__":
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--backdrops", type=lambda folder: Backdrops(Path(folder)))
     parser.add_argument("--frames", type=int, default=6000)
-    parser.add_argument("--false-share", type=float, default=0.015, help="of the frames, half of which have no hand")
+    parser.add_argument("--false-share", type=float, default=0.01, help="of the frames, half of which have no hand")
     args = parser.parse_args()
 
     estimator, rng, rows = HandEstimator(args.bundle, threads=1), np.random.default_rng(0), []

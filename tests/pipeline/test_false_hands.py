@@ -67,12 +67,7 @@ def at_work(estimator, work_frames):
 def test_rendered_hands_at_work_are_found_and_little_else_is(at_work):
     found, invented = at_work
     assert found.mean() > 0.85
-    assert invented.sum() <= 5
-
-
-@pytest.mark.xfail(reason="the shipped weights take what is held for a hand in 4 frames")
-def test_at_most_one_in_fifty_frames_at_work_has_a_false_hand(at_work):
-    assert at_work[1].sum() <= 3
+    assert invented.sum() <= 3
 
 
 def test_passes_are_spent_only_on_proposals_that_could_reach_min_score(estimator, work_frames):
@@ -184,7 +179,6 @@ def test_real_frames_without_a_hand_grow_none_when_held_still(without_a_hand):
     assert not (held & ~alone).any()
 
 
-@pytest.mark.xfail(reason="the shipped weights give 2 of 141")
 def test_at_most_one_in_a_hundred_real_frames_held_still_ends_with_a_false_hand(without_a_hand):
     assert without_a_hand[1].mean() <= 0.01
 

@@ -26,6 +26,7 @@ from handvox.pipeline.regions import Regions
 from handvox.voxels.cube import Cube
 
 _SURE_LOGIT, _SURE_ERROR_M = 3.0, 0.014  # a first pass of depth that is this good needs none of colour
+_HOPED_SUPPORT = 1.5  # half of the most that a picture adds to a score's logit
 _CORNERS = np.eye(3, k=-1)  # a region's centre, and the middles of two of its sides
 
 
@@ -42,6 +43,7 @@ class Rgbd(Depth):
             view.beside = ColorView.beside(
                 frame.color, frame.camera_for(camera).color, view.lens or view.pinhole, view.size
             )
+            job.hoped_support = _HOPED_SUPPORT if frame.color[::16, ::16].any() else 0.0
         return job
 
     def warm_up_frames(self) -> Iterator[Frame]:

@@ -33,9 +33,9 @@ def score_of(logit: float) -> float:
 
 def could_be_wanted(jobs: Sequence[Job], logits: Floats) -> Array:
     """Which of these logits reach their job's `min_score`. Passes over the others are not worth their time."""
-    return np.array(
-        [job.insist or score_of(logit) >= job.options.min_score for job, logit in zip(jobs, logits, strict=True)], bool
-    )
+    pairs = zip(jobs, logits.tolist(), strict=True)
+    reach = [job.insist or score_of(logit + job.hoped_support) >= job.options.min_score for job, logit in pairs]
+    return np.array(reach, bool)
 
 
 def is_wanted(job: Job, centre_m: Sequence[float], score_logit: float) -> bool:

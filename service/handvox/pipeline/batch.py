@@ -29,6 +29,7 @@ class Job:
     max_hands: int = HANDS_IN_A_FRAME
     max_distance_m: float = Options.max_distance
     tracks: Tracks | None = None  # in a stream
+    hoped_support: float = 0.0  # what a picture beside the depth may yet add to a score's logit
     insist: bool = False  # whatever is at a proposal is taken for a hand, as benchmarks ask
 
     @classmethod

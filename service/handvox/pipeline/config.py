@@ -37,9 +37,9 @@ class AcceptConfig:
 
     detector_weight: float = 0.49
     verifier_weight: float = 0.49  # 0 for a model without a verifier
-    first_pass_weight: float = 0.25
-    last_pass_weight: float = 0.25
-    threshold: float = 1.12
+    first_pass_weight: float = 0.24
+    last_pass_weight: float = 0.24
+    threshold: float = 1.81
 
 
 @dataclass(frozen=True)
