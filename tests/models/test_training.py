@@ -44,7 +44,7 @@ def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path
 def test_each_network_overfits_a_batch(shipped, name):
     torch.manual_seed(0)
     stage = DEPTH.bound(DEPTH.stages[name], Feed(DEPTH.pipeline), shipped, torch.device("cpu"))
-    samples = stage.samples(np.random.default_rng(0))
+    samples = stage.samples(np.random.default_rng(1))
     batch = default_collate([next(samples) for _ in range(4)])
     network = channels_last(stage.network(DEPTH.pipeline, **stage.config), torch.device("cpu"))
     optimizer, losses = Optimizer(network, stage.rate), []
