@@ -24,7 +24,7 @@ def train(
     ] = None,
     model: Annotated[
         Literal["depth", "paper", "color"] | None,
-        typer.Option(help="paper needs a GPU. Default: that of --from, or depth."),
+        typer.Option(help="Default: that of --from, or depth."),
     ] = None,
     recipe: Annotated[
         Literal["handvox", "paper"], typer.Option(help="paper: the optimizers, losses and augmentation as published.")
@@ -47,6 +47,13 @@ def train(
     voxels: Annotated[
         Literal["tsdf", "occupancy", "accurate", "directional"] | None,
         typer.Option(help="The paper model's input. Default: tsdf, the projective one."),
+    ] = None,
+    width: Annotated[
+        int | None, typer.Option(min=8, max=32, help="The paper model's width. Default: that of --from, or 32.")
+    ] = None,
+    grid: Annotated[
+        int | None,
+        typer.Option(min=32, max=88, help="The side of V2V-PoseNet's input. Default: that of --from, or 88."),
     ] = None,
     shape_inputs: Annotated[
         Literal["both", "heatmaps", "voxels"] | None, typer.Option(help="What the shape networks see. Default: both.")
@@ -82,6 +89,8 @@ def train(
         crop,
         Backdrops(backdrops) if backdrops else None,
         model_labelled,
+        width,
+        grid,
     )
     train_run(
         out or Path("runs") / (model or ("color" if start == "color" else "depth")),

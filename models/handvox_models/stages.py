@@ -11,7 +11,7 @@ from handvox.pipeline.batch import Batch, Job
 from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.detect import proposals_at
 from handvox.pipeline.poses import Poses
-from handvox.pipeline.refine import first_pass, read_aligned, refine_poses
+from handvox.pipeline.refine import first_pass, guided_pass, read_aligned, refine_poses
 from handvox.pipeline.regions import Regions, aligned_regions
 from handvox.voxels.cube import DOWN, FORWARD, Cube, cube_axes
 
@@ -29,7 +29,8 @@ def read_hand(batch: Batch, joints_m: Floats, is_right: bool) -> Poses:
 
 def find_hand_at(batch: Batch, centre_m: Floats) -> Poses:
     """All passes over one place, in a batch's first frame."""
-    return refine_poses(batch, first_pass(batch, proposals_at(batch.config, [(0, centre_m, 0.0)]))[0])
+    first, _ = first_pass(batch, proposals_at(batch.config, [(0, centre_m, 0.0)]))
+    return guided_pass(batch, refine_poses(batch, first))
 
 
 def cube_at(

@@ -1,7 +1,7 @@
 """The networks as the named graphs that a bundle holds and a backend runs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -92,6 +92,7 @@ def paper_graphs(pipeline: PipelineConfig) -> dict[str, Graph]:
     }
     shaped = {"surface": pipeline.layout.vertices_m.shape, "occupancy": _OCCUPANCY}
     return _FINDING_GRAPHS | {
+        "guide": replace(pose_graph(pipeline.of_the_guide), stage="guide"),
         "pose": pose_graph(pipeline, (*POSE_OUTPUTS, "heatmaps")),
         "surface": Graph("surface", posed, ("surface",)),
         "occupancy": Graph("occupancy", posed, ("occupancy",)),

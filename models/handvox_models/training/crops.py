@@ -1,6 +1,7 @@
 """What samples are cut from: hands, rendered or read from a data set."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
 from numpy.random import Generator
@@ -52,9 +53,9 @@ def hand_crop(rng: Generator, scenes: Scenes) -> Capture:
 
 
 def rendered_hands(rng: Generator, scenes: Scenes, uses: int, *, mesh: bool) -> Hands:
-    return (
-        (crop.depth, Truth.of(crop.hands[0], mesh=mesh)) for crop in reused(rng, lambda: hand_crop(rng, scenes), uses)
-    )
+    make = partial(hand_crop, rng, scenes)
+    crops = reused(rng, make, uses) if uses > 1 else iter(make, None)
+    return ((crop.depth, Truth.of(crop.hands[0], mesh=mesh)) for crop in crops)
 
 
 def small_frame(rng: Generator, scene: Scene, *, sensor: Sensor | None = None, edited: bool = False) -> Capture:

@@ -31,7 +31,7 @@ from handvox_models.training.finder_samples import finder_loss, finder_samples
 from handvox_models.training.optimizer import OptimizerName
 from handvox_models.training.verifier_samples import verifier_samples
 
-WITHOUT_A_MESH = ("detector", "verifier", "finder", "pose")
+WITHOUT_A_MESH = ("detector", "verifier", "finder", "guide", "pose")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Stage:
     rate: float = 2e-3
     optimizer: OptimizerName = "muon"
     by_default: bool = True  # or only when --stage names it
+    narrows: bool = False  # --width scales its config's width
     takes_inputs: bool = False  # its config may leave out the heatmaps or the voxels
     # The stages whose mistakes this one learns from. Their networks go, by name, to its samples or its loss.
     samples_need: tuple[str, ...] = ()
@@ -74,9 +75,10 @@ class Model:
     in_bytes: bool = False  # its bundle stores 8 bits a weight
 
     def stages_of(self, pipeline: PipelineConfig) -> list[str]:
-        """A pipeline may have no mesh, no verifier, and no finder."""
-        weights = {"verifier": pipeline.accept.verifier_weight, "finder": pipeline.accept.detector_weight}
-        names = [name for name in self.stages if weights.get(name, 1)]
+        """A pipeline may lack the mesh, the verifier, the finder and the guide."""
+        accept = pipeline.accept
+        has = {"verifier": accept.verifier_weight, "finder": accept.detector_weight, "guide": pipeline.pose.guided}
+        names = [name for name in self.stages if has.get(name, True)]
         return [name for name in names if len(pipeline.layout.faces) or name in WITHOUT_A_MESH]
 
     def graphs(self, pipeline: PipelineConfig, stages: Collection[str]) -> dict[str, Graph]:
@@ -147,21 +149,33 @@ DEPTH = Model(
 
 # Section 5: each stage's optimizer, rate and batch, with the published losses.
 PAPER_RECIPE: dict[str, dict[str, Any]] = {
-    "pose": {"optimizer": "rmsprop", "rate": 2.5e-4, "loss": partial(paper_losses.pose_loss, as_published=True)},
+    "pose": {
+        "optimizer": "rmsprop",
+        "rate": 2.5e-4,
+        "config": {"width": 32},
+        "loss": partial(paper_losses.pose_loss, as_published=True),
+    },
     "surface": {"optimizer": "rmsprop", "rate": 2.5e-4, "config": {"width": 32}},
-    "occupancy": {"optimizer": "rmsprop", "rate": 5e-4},
+    "occupancy": {"optimizer": "rmsprop", "rate": 5e-4, "config": {"width": 16}},
     "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
     "register": {
         "optimizer": "adam",
         "rate": 3e-4,
         "batch_size": 12,
+        "config": {"width": 256, "blocks": 5},
         "loss": partial(paper_losses.register_loss, to_truth=True),
     },
 }
 
+
+def _guide(pipeline: PipelineConfig, **config: Any) -> PoseNet:
+    return PoseNet(pipeline.of_the_guide, **config)
+
+
 _later = partial(
     Stage, samples=samples.shape_samples, share=0.12, batch_size=8, gpu_batch_factor=2, loss_needs=("pose",)
 )
+_shaping = partial(_later, narrows=True, takes_inputs=True)
 PAPER = Model(
     "paper",
     PipelineConfig(pose=PoseConfig("tsdf"), fit=FitConfig(enabled=False), shape=ShapeConfig(("surface", "occupancy"))),
@@ -169,6 +183,7 @@ PAPER = Model(
     {
         "detector": _DETECTOR,
         "verifier": _VERIFIER,
+        "guide": replace(DEPTH.stages["pose"], network=_guide, samples_need=(), by_default=False),
         "pose": Stage(
             PaperPose,
             {"width": 32},
@@ -177,14 +192,17 @@ PAPER = Model(
             0.6,
             8,
             gpu_batch_factor=2,
+            rate=3e-3,
+            narrows=True,
             samples_need=("detector",),
         ),
-        "surface": _later(V2SNet, {"width": 32, "anchored": True}, loss=paper_losses.surface_loss, takes_inputs=True),
-        "occupancy": _later(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss, takes_inputs=True),
+        "surface": _shaping(V2SNet, {"width": 32, "anchored": True}, loss=paper_losses.surface_loss),
+        "occupancy": _shaping(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss),
         "register": _later(
             GCNMeshReg,
             {"width": 256, "blocks": 5},
             loss=paper_losses.register_loss,
+            narrows=True,
             loss_needs=("pose", "surface", "occupancy"),
         ),
         "dispvox": _later(
@@ -255,6 +273,6 @@ COLOR = Model(
     in_bytes=True,
 )
 # What the papers' recipes change in the pipeline.
-PUBLISHED_CUBES = {"first_size_m": 0.25, "faces_ray": False, "upright": False}
+PUBLISHED_CUBES = {"first_size_m": 0.25, "faces_ray": False, "upright": False, "guided": False}
 PLAIN_COLOR = COLOR.pipeline.changed(pose={"crop_px": 256, "upright": False}, fit={"enabled": False})
 MODELS = {model.name: model for model in (DEPTH, PAPER, COLOR)}

@@ -5,11 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox_models.networks.dispvox import DispVoxNet
-from handvox_models.networks.layers import cell_centres
-from handvox_models.networks.paper.pose import HEATMAP_GRID, SHARPNESS
+from handvox_models.networks.paper.pose import SHARPNESS, gaussians
 from handvox_models.training.losses import Batch, Figures, displacement_loss, hand_loss, mean_error_mm, voxels_of
 
-_SIGMA = 1.7 * 2 / HEATMAP_GRID
 _SURE_LOGIT = 8.0
 
 
@@ -25,13 +23,12 @@ def pose_loss(network: nn.Module, batch: Batch, as_published: bool = False) -> F
     That alone starts slowly, since zero is nearly right everywhere. So a cross-entropy and the joints' distance
     lead, unless `as_published`.
     """
-    out, cells = network(voxels_of(batch), batch["aligned"]), cell_centres(HEATMAP_GRID, batch["joints"].device)
-    x, y, z = torch.exp((batch["joints"][..., None] - cells).square() / (-2 * _SIGMA**2)).unbind(2)
-    gaussians = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
-    squared = (out.heatmaps - gaussians).square().sum((2, 3, 4))
+    out = network(voxels_of(batch), batch["aligned"])
+    truth = gaussians(batch["joints"], out.heatmaps.shape[-1])
+    squared = (out.heatmaps - truth).square().sum((2, 3, 4))
     if as_published:
         return hand_loss(out[:5], 0.1 * squared, batch, joint_weight=0)
-    peaks = functional.normalize(gaussians.flatten(2) ** 3, p=1, dim=-1)
+    peaks = functional.normalize(truth.flatten(2) ** 3, p=1, dim=-1)
     entropy = -(peaks * (out.heatmaps.flatten(2) * SHARPNESS).log_softmax(-1)).sum(-1)
     return hand_loss(out[:5], 0.5 * entropy + 0.02 * squared.log1p(), batch)
 

@@ -24,7 +24,7 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS, PLAIN_COLOR, PUBLISHED_CUBES, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
 
-_SHARED = {"detector", "verifier"}  # they suit any model that reads depth, and any skeleton
+_SHARED = {"detector", "verifier", "guide"}  # another model that reads depth can lend them
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Plan:
     crop_px: int | None = None
     backdrops: Backdrops | None = None
     model_labelled: bool = False
+    width: int | None = None  # V2V-PoseNet's; the other published networks keep their proportions to it
+    grid: int | None = None  # the side of V2V-PoseNet's input
 
 
 def _same_joints(a: Layout, b: Layout) -> bool:
@@ -74,12 +76,17 @@ def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineCo
     )
     layout = start.layout if keeps else own_layout() if data.layout.has_own_mesh else data.layout
     fit = model.pipeline.fit.enabled and layout.has_own_mesh
-    return replace(pipeline, layout=layout).changed(fit={"enabled": fit, "reports_joints": data.own_convention})
+    return replace(pipeline, layout=layout).changed(
+        pose={"guided": pipeline.pose.guided and layout.has_own_joints},
+        fit={"enabled": fit, "reports_joints": data.own_convention},
+    )
 
 
 def _chosen(model: Model, pipeline: PipelineConfig, plan: Plan, started: Collection[str]) -> list[str]:
     if unknown := set(plan.stages or ()) - model.stages.keys():
         raise BadOptionError(f"--stage must be one of {', '.join(model.stages)}, not {unknown.pop()!r}")
+    if "guide" in (plan.stages or ()):
+        raise BadOptionError("the guide is a depth model's pose stage; train that model, then start --from it")
     if plan.data and not plan.data.labelled:
         raise BadOptionError(f"the {plan.data.split} split has no labels to train on")
     if plan.data is None and not pipeline.layout.has_own_mesh:
@@ -128,6 +135,8 @@ def _carried_over(
     same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, pipeline.layout)
     if name in _SHARED or (same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)):
         return replace(old, model=model.name, pipeline=fresh.pipeline)
+    if name == "pose" and old.config.get("width") != config.get("width"):
+        return fresh
     mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
     for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
         value, shape = old.weights[key], fresh.weights[key].shape
@@ -136,6 +145,24 @@ def _carried_over(
         if value.shape == shape:
             fresh.weights[key] = value
     return replace(fresh, history=old.runs if name == "pose" else [])
+
+
+def _config(model: Model, name: str, plan: Plan, old: Checkpoint | None) -> dict[str, Any]:
+    stage = model.stages[name]
+    config = old.config if old else stage.config
+    if plan.paper_recipe:
+        config = model.paper_recipe.get(name, {}).get("config", config)
+    if plan.width and stage.narrows:
+        config = config | {"width": stage.config["width"] * plan.width // model.stages["pose"].config["width"]}
+    if plan.grid and name == "pose":
+        config = config | {"grid": plan.grid}
+    return config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})
+
+
+def _can_guide(pose: Checkpoint, pipeline: PipelineConfig) -> bool:
+    """Whether a pose network reads this pipeline's regions, and gives its joints."""
+    own = pose.pipeline_config
+    return own.pose == pipeline.of_the_guide.pose and _same_joints(own.layout, pipeline.layout)
 
 
 def _fingerprint(data: Dataset[Any] | None) -> str:
@@ -165,12 +192,18 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
         raise BadOptionError("--model-labelled goes with --model color and --data")
     if plan.crop_px and (plan.crop_px % 32 or not model.pipeline.pose.crop_px):
         raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
+    if (plan.width or plan.grid) and (model.name != "paper" or (plan.width or 0) % 8 or (plan.grid or 0) % 8):
+        raise BadOptionError("--width and --grid go with --model paper, and are multiples of 8")
+    first = model.pipeline
+    if "guide" in model.stages and "pose" in started and _can_guide(started["pose"], first):
+        started["guide"], accept = started["pose"], started["pose"].pipeline_config.accept
+        first = replace(first, accept=accept).changed(pose={"guided": True})
     started = {
         name: old
         for name, old in started.items()
         if old.model == model.name or (name in _SHARED and name in model.stages)
     }
-    before = next((old.pipeline_config for old in known if old.model == model.name), model.pipeline)
+    before = next((old.pipeline_config for old in known if old.model == model.name), first)
     pipeline = _pipeline_for(before, model, plan)
     if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
@@ -180,18 +213,15 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
         raise BadOptionError(
             f"{folder} holds a run on other data; choose another --out or, to go on from it, export it and give --from"
         )
-    for name, stage in model.stages.items():
-        if name not in resumed and name in model.stages_of(pipeline) and (name in chosen or name in started):
-            config = started[name].config if name in started else stage.config
-            config = model.paper_recipe.get(name, {}).get("config", config) if plan.paper_recipe else config
-            config = config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})
+    for name in model.stages_of(pipeline):
+        if name not in resumed and (name in chosen or name in started):
+            config = _config(model, name, plan, started.get(name))
             checkpoint = _carried_over(model, name, pipeline, config, started.get(name))
             if name in chosen or checkpoint.runs:
                 ready[name] = checkpoint
-    if "pose" not in chosen and (
-        pipeline.pose.voxels != before.pose.voxels or not _same_joints(before.layout, pipeline.layout)
-    ):
-        raise BadOptionError("other joints or other voxels need the pose stage; add --stage pose")
+    reads_alike = (pipeline.pose.voxels, pipeline.pose.guided) == (before.pose.voxels, before.pose.guided)
+    if "pose" not in chosen and (plan.grid or not (reads_alike and _same_joints(before.layout, pipeline.layout))):
+        raise BadOptionError("other joints, voxels or cubes need the pose stage; add --stage pose")
     for name in chosen:
         if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
             raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")

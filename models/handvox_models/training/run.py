@@ -88,6 +88,8 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
         plan.data,
         plan.data_share,
         augment=plan.paper_recipe,
+        first_looks=not pipeline.pose.guided,
+        reuses_renders=model.name != "paper" or resources.device.type == "cuda",
         scenes=partial(mixed_scene, backdrops=plan.backdrops),
         model_labelled=plan.model_labelled,
     )

@@ -48,6 +48,7 @@ class Feed:
     augment: bool = False  # section 4.4
     first_looks: bool = True  # without them, every pose sample is an aligned right hand
     scenes: Scenes = mixed_scene
+    reuses_renders: bool = True  # not worth it where learning from a sample takes far longer than rendering it
     model_labelled: bool = False  # the depth in the labels of the data's pictures is a guess
 
     def draws_data(self, rng: Generator) -> bool:
@@ -110,7 +111,7 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module, pose: nn.Modul
     """Given the `pose` network as it was when the run began, the hands that it imagines become negatives."""
     networks = {"detector": detector} | ({"pose": pose} if pose else {})
     backend = TorchBackend(DETECTOR_GRAPHS | {"pose": pose_graph(feed.pipeline)}, networks)
-    hands = {False: rendered_hands(rng, feed.scenes, 6, mesh=False)}
+    hands = {False: rendered_hands(rng, feed.scenes, 6 if feed.reuses_renders else 1, mesh=False)}
     decoys = {False: rendered_decoys(rng, feed.scenes, backend, feed.pipeline if pose else None)}
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=False)
@@ -135,7 +136,10 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module, pose: nn.Modul
 
 
 def _shapes(rng: Generator, feed: Feed) -> Iterator[tuple[Sample, Cube, DepthImage]]:
-    pipeline, hands = feed.pipeline, {False: rendered_hands(rng, feed.scenes, 4, mesh=True)}
+    pipeline, hands = (
+        feed.pipeline,
+        {False: rendered_hands(rng, feed.scenes, 4 if feed.reuses_renders else 1, mesh=True)},
+    )
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=True)
     while True:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT = 4
+FORMAT = 5
 
 # Formats 1 to 3 have one flat `method`. These are the values that they could leave out.
 _FLAT_DEFAULTS: dict[str, Any] = {
@@ -28,6 +28,9 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a checkpoint, of any format up to `FORMAT`, in that format."""
     if stored["format"] == FORMAT:
         return stored
+    if stored["format"] == 4:
+        pipeline = stored["pipeline"] | {"pose": stored["pipeline"]["pose"] | {"guided": False}}
+        return stored | {"format": FORMAT, "pipeline": pipeline}
     old = _FLAT_DEFAULTS | (
         stored.get("method") or _FORMAT_1_METHODS[stored.get("kind") or stored.get("model", "depth")]
     )
@@ -44,6 +47,7 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
             "aligned_size_m": old["aligned_m"],
             "faces_ray": old["turned"] and not old["crop_px"],
             "upright": old["turned"],
+            "guided": False,
             "wrong_side_share": old["wrong_side_share"],
         },
         "accept": weights | {"verifier_weight": old["verifier_weight"]},

@@ -69,9 +69,10 @@ class Depth:
         return np.array([outputs["verdict"] for outputs in batch.backend.run(["verifier"], inputs, ["verdict"])], float)
 
     def read(self, batch: Batch, regions: Regions, aligned: bool) -> Poses:
-        grids = batch.backend.voxelize(_images(batch, regions), regions.cubes(), batch.config.pose.voxels)
+        graph, config = ("guide", batch.config.of_the_guide) if batch.config.pose.guided else ("pose", batch.config)
+        grids = batch.backend.voxelize(_images(batch, regions), regions.cubes(), config.pose.voxels)
         inputs = [{"voxels": voxels, "aligned": _ALIGNED[aligned]} for voxels in grids]
-        outputs = batch.backend.run(["pose"], inputs, POSE_OUTPUTS)
+        outputs = batch.backend.run([graph], inputs, POSE_OUTPUTS)
         return Poses.read(regions, [{**given, **made} for given, made in zip(inputs, outputs, strict=True)])
 
     def fit_terms(self, batch: Batch, poses: Poses) -> FitTerms:

@@ -24,6 +24,7 @@ class PoseConfig:
     aligned_size_m: float = 0.25  # the side of the region around a known pose, for a hand of the typical size
     faces_ray: bool = True  # a region's z is the ray through its centre, and not the camera's z
     upright: bool = True  # an aligned region follows the hand's roll and size
+    guided: bool = False  # the guide makes every pass that finds or follows a hand, and the pose network one more
     wrong_side_share: float = 0.12  # of the aligned regions in training; the side's logit holds this prior
 
     @property
@@ -79,6 +80,11 @@ class PipelineConfig:
         stored = {"modality": self.modality} | {name: asdict(getattr(self, name)) for name in _STAGES}
         stored |= {"shape": {"graphs": list(self.shape.graphs)}}
         return stored if self.layout is own_layout() else stored | {"layout": self.layout.stored()}
+
+    @property
+    def of_the_guide(self) -> "PipelineConfig":
+        """The guide is a depth model's pose network, which reads columns."""
+        return self.changed(pose={"voxels": "columns", "guided": False})
 
     def changed(self, **stages: Mapping[str, Any]) -> "PipelineConfig":
         """A copy with other values, by stage: `changed(pose={"voxels": "tsdf"})`."""

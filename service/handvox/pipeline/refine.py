@@ -4,6 +4,7 @@ An aligned region shows every hand centred, upright and as a right hand, which i
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -98,6 +99,16 @@ def refine_poses(batch: Batch, first: Poses, benefit: float = 0) -> Poses:
         recentre(batch, poses, alive)
     poses.score_logit = np.where(alive, accept.final_logit(batch.config, first.score_logit, poses), -np.inf)
     return poses
+
+
+def guided_pass(batch: Batch, poses: Poses) -> Poses:
+    """In a guided model, the pose network's own reading of the joints. Scores, sides and rotations stay the guide's."""
+    if not batch.config.pose.guided:
+        return poses
+    unguided = replace(batch, config=batch.config.changed(pose={"guided": False}))
+    own = read_aligned(unguided, poses.frame_index, poses.joints_m, poses.is_right)
+    kept = ("palm_axes", "angles", "hand_logit", "side_logit", "score_logit", "tracks")
+    return replace(own, **{name: getattr(poses, name) for name in kept})
 
 
 def _insisted(batch: Batch, frame_index: Integers) -> Array:

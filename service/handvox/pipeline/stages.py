@@ -11,13 +11,14 @@ def find_hands(batch: Batch) -> Poses:
     followed = track.follow(batch)
     frames = track.frames_to_search(batch, followed)
     if not frames:
-        return track.associate(batch, followed, batch.no_poses())
+        return refine.guided_pass(batch, track.associate(batch, followed, batch.no_poses()))
     proposals = batch.modality.detect(batch, frames)
     followed = track.recheck(batch, followed, frames, proposals)
     proposals = detect.unexplained(batch, proposals, followed)
     poses, rows = refine.first_pass(batch, proposals)  # voxelize and pose
     poses = refine.refine_poses(batch, poses)  # and again, in regions that are aligned to the first answers
-    return track.associate(batch, followed, accept.new_hands(batch, poses, proposals[rows], followed))
+    poses = track.associate(batch, followed, accept.new_hands(batch, poses, proposals[rows], followed))
+    return refine.guided_pass(batch, poses)
 
 
 def estimate_hands(batch: Batch) -> list[list[Hand]]:

@@ -15,6 +15,7 @@ from handvox_models.networks.paper.v2v_pose_net import V2VPoseNet, basic
 from handvox_models.networks.pose import hand_head, hand_outputs
 
 HEATMAP_GRID = GRID // 2
+_SIGMA = 1.7 * 2 / HEATMAP_GRID
 SHARPNESS = 30  # so that even a weak peak outweighs the 85,000 cells around zero
 
 
@@ -26,7 +27,7 @@ class PaperPoseOutput(NamedTuple):
     palm: Tensor
     angles: Tensor
     logits: Tensor
-    heatmaps: Tensor  # (N, J, 44, 44, 44)
+    heatmaps: Tensor  # (N, J, 44, 44, 44); in training, half as many cells as the network's grid
 
 
 def _channels(pipeline: PipelineConfig) -> int:
@@ -38,11 +39,21 @@ def _with_channels(tsdf: Tensor) -> Tensor:
 
 
 def soft_argmax(heatmaps: Tensor) -> Tensor:
-    """Heatmaps (N, J, 44, 44, 44) to joints (N, J, 3) in cube coordinates."""
+    """Heatmaps (N, J, z, y, x) to joints (N, J, 3) in cube coordinates."""
     chances = (heatmaps.flatten(2) * SHARPNESS).softmax(-1).view_as(heatmaps)
     across = chances.sum(2)
     marginals = torch.stack([across.sum(2), across.sum(3), chances.sum((3, 4))], 2)
-    return (marginals * cell_centres(HEATMAP_GRID, heatmaps.device)).sum(-1)
+    return (marginals * cell_centres(heatmaps.shape[-1], heatmaps.device)).sum(-1)
+
+
+def gaussians(joints: Tensor, cells: int = HEATMAP_GRID) -> Tensor:
+    """The true heatmaps of joints (N, J, 3), with peaks of 1."""
+    x, y, z = torch.exp((joints[..., None] - cell_centres(cells, joints.device)).square() / (-2 * _SIGMA**2)).unbind(2)
+    return z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
+
+
+def _resampled(volumes: Tensor, side: int) -> Tensor:
+    return volumes if volumes.shape[-1] == side else functional.interpolate(volumes, (side,) * 3, mode="trilinear")
 
 
 class ShapeInput(nn.Module):
@@ -58,9 +69,11 @@ class ShapeInput(nn.Module):
 
 
 class PaperPose(nn.Module):
-    def __init__(self, pipeline: PipelineConfig, width: int) -> None:
+    """On a coarser `grid`, a multiple of 8, it hands on Gaussians at its joints in place of its own heatmaps."""
+
+    def __init__(self, pipeline: PipelineConfig, width: int, grid: int = GRID) -> None:
         super().__init__()
-        self.joint_count = len(pipeline.layout.joint_names)
+        self.joint_count, self.grid = len(pipeline.layout.joint_names), grid
         self.v2v = V2VPoseNet(self.joint_count, width, _channels(pipeline))
         self.summarize = nn.Sequential(nn.AvgPool3d(3, 2), basic(4 * width, 8, 1), nn.Flatten())
         self.head = hand_head(8 * 5**3 + 1, 128, extra=self.joint_count)
@@ -68,8 +81,10 @@ class PaperPose(nn.Module):
         nn.init.zeros_(self.v2v.back[-1].get_parameter("bias"))
 
     def forward(self, tsdf: Tensor, aligned: Tensor) -> PaperPoseOutput:
-        heatmaps, bottom = self.v2v.heatmaps_and_bottom(_with_channels(tsdf))
+        heatmaps, bottom = self.v2v.heatmaps_and_bottom(_resampled(_with_channels(tsdf), self.grid))
         heatmaps = heatmaps.float().contiguous()
-        hand = self.head(torch.cat([self.summarize(bottom), aligned[:, None]], 1)).float()
+        hand = self.head(torch.cat([self.summarize(_resampled(bottom, GRID // 8)), aligned[:, None]], 1)).float()
         log_errors, rest = hand[:, : self.joint_count] - 2.5, hand[:, self.joint_count :]
-        return PaperPoseOutput(soft_argmax(heatmaps), log_errors, *hand_outputs(rest), heatmaps)
+        joints = soft_argmax(heatmaps)
+        heatmaps = heatmaps if self.training or self.grid == GRID else gaussians(joints)
+        return PaperPoseOutput(joints, log_errors, *hand_outputs(rest), heatmaps)
