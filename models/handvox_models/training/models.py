@@ -155,7 +155,12 @@ PAPER_RECIPE: dict[str, dict[str, Any]] = {
         "config": {"width": 32},
         "loss": partial(paper_losses.pose_loss, as_published=True),
     },
-    "surface": {"optimizer": "rmsprop", "rate": 2.5e-4, "config": {"width": 32}},
+    "surface": {
+        "optimizer": "rmsprop",
+        "rate": 2.5e-4,
+        "config": {"width": 32},
+        "loss": partial(paper_losses.surface_loss, as_published=True),
+    },
     "occupancy": {"optimizer": "rmsprop", "rate": 5e-4, "config": {"width": 16}},
     "dispvox": {"optimizer": "adam", "rate": 3e-4, "batch_size": 12},
     "register": {
@@ -163,7 +168,7 @@ PAPER_RECIPE: dict[str, dict[str, Any]] = {
         "rate": 3e-4,
         "batch_size": 12,
         "config": {"width": 256, "blocks": 5},
-        "loss": partial(paper_losses.register_loss, to_truth=True),
+        "loss": partial(paper_losses.register_loss, as_published=True),
     },
 }
 
@@ -200,7 +205,7 @@ PAPER = Model(
         "occupancy": _shaping(V2VShapeNet, {"width": 16}, loss=paper_losses.occupancy_loss),
         "register": _later(
             GCNMeshReg,
-            {"width": 256, "blocks": 5},
+            {"width": 256, "blocks": 5, "probes": True},
             loss=paper_losses.register_loss,
             narrows=True,
             loss_needs=("pose", "surface", "occupancy"),
@@ -217,8 +222,11 @@ PAPER = Model(
     paper_recipe=PAPER_RECIPE,
     departures=(
         "The depth model's detector and verifier find the hand. The cube is centred on the mean joint, not the palm.",
-        "The pose network runs twice: on the detector's centre, then on its own, with a left hand mirrored.",
-        "A small head on V2V-PoseNet's coarsest features adds presence, side, confidence and rotations.",
+        "If guided, the depth model's pose network places the cube, and gives presence, side and rotations.",
+        "If not, V2V-PoseNet runs twice, the second time on its own centre. Either way a left hand is mirrored.",
+        "A small head on V2V-PoseNet's coarsest features adds confidence and, unguided, presence, side and rotations.",
+        "The stages' configs give the widths. As published: pose 32 and register 256, and pose has no smaller grid.",
+        "On a grid under 88, V2V-PoseNet reads a resampled TSDF, and hands on Gaussians at its joints as heatmaps.",
         "Joints are a soft-argmax of the heatmaps. The default recipe also trains by cross-entropy and distance.",
         "The layers of V2V-ShapeNet and V2S-Net are handvox's own, since the paper gives no table of them.",
         "The occupancy is solid, where the paper marks the mesh's points.",
@@ -228,6 +236,7 @@ PAPER = Model(
         "Pixels much finer than a voxel are thinned before voxelizing.",
         "Unless trained with --recipe paper: Muon, no 3D augmentation, and registration to the estimated occupancy.",
         "Unless so trained: V2S-Net starts each vertex at a learned mean of the heatmaps' joints.",
+        "Unless so trained: GCN-MeshReg's vertices also read the occupancy along their normals; losses are unsquared.",
         "Unless so trained: cubes face the ray, and the second is upright and scaled to the hand.",
     ),
     in_bytes=True,
@@ -255,6 +264,7 @@ COLOR = Model(
     departures=(
         "A small head on the code adds presence, side and rotations, and a left hand is mirrored and read again.",
         "The folding decoders are 128 wide, not 512, and the Earth Mover's distance is divided by the points.",
+        "With either recipe, each picture is given a random exposure, white balance, tone and noise.",
         "The cloud's loss is taken on six pictures of each batch, and on 160 points of each, with either recipe.",
         "Unless trained with --recipe paper: the encoder's first five layers stay ImageNet's.",
         "Unless so trained: the crop is 128 pixels, and the second is upright and of a standard size.",

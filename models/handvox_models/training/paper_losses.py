@@ -6,7 +6,15 @@ from torch.nn import functional
 
 from handvox_models.networks.dispvox import DispVoxNet
 from handvox_models.networks.paper.pose import SHARPNESS, gaussians
-from handvox_models.training.losses import Batch, Figures, displacement_loss, hand_loss, mean_error_mm, voxels_of
+from handvox_models.training.losses import (
+    Batch,
+    Figures,
+    displacement_loss,
+    distance,
+    hand_loss,
+    mean_error_mm,
+    voxels_of,
+)
 
 _SURE_LOGIT = 8.0
 
@@ -39,25 +47,32 @@ def occupancy_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures
     return {"loss": 25 * entropy, "entropy": entropy}
 
 
-def surface_loss(network: nn.Module, batch: Batch, pose: nn.Module) -> Figures:
+def _vertex_loss(vertices: Tensor, batch: Batch, as_published: bool) -> Tensor:
+    """The published distances are squared, which lets the few hands that are read wrongly outweigh the rest."""
+    errors = distance(vertices, batch["vertices"])
+    return 100 * errors.square().mean() if as_published else 20 * errors.mean()
+
+
+def surface_loss(network: nn.Module, batch: Batch, pose: nn.Module, as_published: bool = False) -> Figures:
     """Equation 4."""
     surface = network(*_posed(pose, batch))
-    return {
-        "loss": 0.1 * 0.5 * (surface - batch["vertices"]).square().sum((1, 2)).mean(),
-        "mm": mean_error_mm(surface, batch),
-    }
+    return {"loss": _vertex_loss(surface, batch, as_published), "mm": mean_error_mm(surface, batch)}
 
 
 def register_loss(
-    network: nn.Module, batch: Batch, pose: nn.Module, surface: nn.Module, occupancy: nn.Module, to_truth: bool = False
+    network: nn.Module,
+    batch: Batch,
+    pose: nn.Module,
+    surface: nn.Module,
+    occupancy: nn.Module,
+    as_published: bool = False,
 ) -> Figures:
-    """Equation 8, after the registration and after its refinement. `to_truth` registers to the true occupancy."""
+    """Equation 8, after the registration and after its refinement. As published, the occupancy is the true one."""
     posed = _posed(pose, batch)
-    start, logits = surface(*posed), (batch["occupancy"] * 2.0 - 1) * _SURE_LOGIT if to_truth else occupancy(*posed)
+    start, logits = surface(*posed), (batch["occupancy"] * 2.0 - 1) * _SURE_LOGIT if as_published else occupancy(*posed)
     first, refined = network(start, logits)
-    loss = (torch.stack([first, refined]) - batch["vertices"]).square().sum(-1).mean()
     return {
-        "loss": 100 * loss,
+        "loss": _vertex_loss(torch.stack([first, refined]), batch, as_published),
         "surface_mm": mean_error_mm(start, batch),
         "first_mm": mean_error_mm(first, batch),
         "mm": mean_error_mm(refined, batch),

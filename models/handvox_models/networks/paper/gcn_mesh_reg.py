@@ -3,12 +3,16 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from handvox.hand.layout import Layout
 from handvox.pipeline.config import PipelineConfig
+from handvox_models.networks.mesh_graph import gather
 from handvox_models.networks.paper.v2v_pose_net import SameSizeConv3d
 
 FEATURES = 2187
+_PROBES = (-0.08, -0.035, 0, 0.035, 0.08)  # along each vertex's normal: up to about 10 mm inside and outside
+_MOVE_UNIT = 0.02
 
 
 def voxel_feature_extractor() -> nn.Sequential:
@@ -32,6 +36,12 @@ def _one_rings(layout: Layout) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(neighbours), torch.from_numpy(weights)
 
 
+def _ring_means(x: Tensor, neighbours: Tensor, weights: Tensor) -> Tensor:
+    """Of features (N, C, K)."""
+    around = torch.unflatten(x.index_select(2, neighbours.flatten()), 2, neighbours.shape)
+    return (around * weights.to(x.dtype)).sum(2)
+
+
 def _layer(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.GroupNorm(inputs // 8, inputs), nn.ReLU(), nn.Conv1d(inputs, outputs, 1))
 
@@ -46,42 +56,75 @@ class _Block(nn.Module):
         self.skip = nn.Identity() if inputs == outputs else nn.Conv1d(inputs, outputs, 1)
 
     def forward(self, x: Tensor, neighbours: Tensor, weights: Tensor) -> Tensor:
-        own = self.convolve(self.narrow(x))
-        around = torch.unflatten(own.index_select(2, neighbours.flatten()), 2, neighbours.shape)
-        out: Tensor = self.widen((around * weights.to(own.dtype)).sum(2)) + self.skip(x)
+        out: Tensor = self.widen(_ring_means(self.convolve(self.narrow(x)), neighbours, weights)) + self.skip(x)
         return out
+
+
+class _Probes(nn.Module):
+    """The occupancy along each vertex's normal, and the normal, as features (N, width, K)."""
+
+    corners: Tensor  # (3, K): a triangle at each vertex
+
+    def __init__(self, layout: Layout, width: int) -> None:
+        super().__init__()
+        self.read, self.along = nn.Conv1d(len(_PROBES) + 3, width, 1), _layer(32, 1)
+        faces = np.zeros(len(layout.vertices_m), int)
+        faces[layout.faces.ravel()] = np.arange(layout.faces.size) // 3
+        self.register_buffer("corners", torch.from_numpy(layout.faces[faces].T.astype(np.int64)), persistent=False)
+
+    def forward(self, vertices: Tensor, occupancy: Tensor, *rings: Tensor) -> tuple[Tensor, Tensor]:
+        """Also the unit normals (N, 3, K)."""
+        a, b, c = gather(vertices, self.corners).unbind(1)
+        normals = functional.normalize(_ring_means(torch.linalg.cross(b - a, c - a).transpose(1, 2), *rings), dim=1)
+        at = torch.stack([vertices + step * normals.transpose(1, 2) for step in _PROBES], 1)
+        inside = functional.grid_sample(occupancy, at[:, None], align_corners=False)[:, 0, 0]
+        return self.read(torch.cat([inside * 4 - 2, normals], 1)), normals
 
 
 class _GraphNetwork(nn.Module):
     """G_cnn. The features are the same at every vertex, so they are projected once and added, not concatenated."""
 
-    def __init__(self, width: int, blocks: int) -> None:
+    def __init__(self, width: int, blocks: int, probes: _Probes | None) -> None:
         super().__init__()
         self.from_vertices, self.from_features = nn.Conv1d(3, width, 1), nn.Linear(FEATURES, width, bias=False)
         self.blocks = nn.ModuleList([*(_Block(width, width) for _ in range(blocks)), _Block(width, 64), _Block(64, 32)])
-        self.move = _layer(32, 3)
+        self.move, self.probes = _layer(32, 3), probes
+        if probes:  # it starts by leaving the surface as it is
+            for layer in (self.move[-1], probes.along[-1], self.from_features):
+                for weight in layer.parameters():
+                    nn.init.zeros_(weight)
 
-    def forward(self, vertices: Tensor, features: Tensor, *rings: Tensor) -> Tensor:
+    def forward(self, vertices: Tensor, occupancy: Tensor, features: Tensor, *rings: Tensor) -> Tensor:
         x = self.from_vertices(vertices.transpose(1, 2)) + self.from_features(features)[..., None]
+        if self.probes:
+            readings, normals = self.probes(vertices, occupancy, *rings)
+            x = x + readings
         for block in self.blocks:
             x = block(x, *rings)
-        moves: Tensor = self.move(x).float().transpose(1, 2)
-        return vertices + moves * 0.02
+        moves: Tensor = self.move(x).float()
+        if self.probes:  # neighbours read different cells, which would roughen the mesh
+            moves = _ring_means(_ring_means(moves + self.probes.along(x) * normals, *rings), *rings)
+        return vertices + moves.transpose(1, 2) * _MOVE_UNIT
 
 
 class GCNMeshReg(nn.Module):
+    """With `probes`, each vertex also reads the occupancy around its own place."""
+
     neighbours: Tensor
     weights: Tensor
 
-    def __init__(self, pipeline: PipelineConfig, width: int, blocks: int) -> None:
+    def __init__(self, pipeline: PipelineConfig, width: int, blocks: int, probes: bool = False) -> None:
         super().__init__()
         self.extractor = voxel_feature_extractor()
-        self.register, self.refine = _GraphNetwork(width, blocks), _GraphNetwork(width, blocks)
+        self.register, self.refine = (
+            _GraphNetwork(width, blocks, _Probes(pipeline.layout, width) if probes else None) for _ in range(2)
+        )
         for name, table in zip(("neighbours", "weights"), _one_rings(pipeline.layout), strict=True):
             self.register_buffer(name, table, persistent=False)
 
     def forward(self, surface: Tensor, occupancy_logits: Tensor) -> tuple[Tensor, Tensor]:
         """Equation 7: the vertices (N, K, 3) after the registration, and after its refinement."""
-        features = self.extractor(occupancy_logits.sigmoid()[:, None])
-        first = self.register(surface, features, self.neighbours, self.weights)
-        return first, self.refine(first.detach(), features, self.neighbours, self.weights)
+        occupancy = occupancy_logits.sigmoid()[:, None]
+        given = occupancy, self.extractor(occupancy), self.neighbours, self.weights
+        first = self.register(surface, *given)
+        return first, self.refine(first.detach(), *given)
