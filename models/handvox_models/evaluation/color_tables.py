@@ -19,10 +19,10 @@ from handvox_models.evaluation.pictures import CLOUD_POINTS, cloud_distances
 from handvox_models.evaluation.short_runs import markdown, short_run
 from handvox_models.evaluation.synthetic import held_out_photos
 from handvox_models.stages import batch_of, from_picture_space, read_hand, to_picture_space
+from handvox_models.training.carry_over import with_imagenet
 from handvox_models.training.color_losses import color_loss
 from handvox_models.training.color_samples import color_samples
 from handvox_models.training.models import COLOR, PLAIN_COLOR
-from handvox_models.training.plan import with_imagenet
 from handvox_models.training.samples import Feed, Sample
 
 _PIPELINE = PLAIN_COLOR.changed(pose={"crop_px": 64, "upright": True})  # so that two cores can teach it a pose

@@ -5,26 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import BadOptionError
-from handvox.hand.layout import Layout, own_layout
+from handvox.hand.layout import own_layout
 from handvox.pipeline.config import PipelineConfig
 from handvox.system.plugins import load_torch_part
 from handvox.voxels.kinds import VoxelKind
 from handvox_models.datasets.base import Dataset
-from handvox_models.networks.color.finder import Finder
-from handvox_models.networks.color.net import ColorNet
 from handvox_models.networks.layers import ShapeInputs
 from handvox_models.synthesis.backdrops import Backdrops
+from handvox_models.training.carry_over import SHARED, can_guide, carried_over, same_joints, same_mesh
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS, PLAIN_COLOR, PUBLISHED_CUBES, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
-
-_SHARED = {"detector", "verifier", "guide"}  # another model that reads depth can lend them
 
 
 @dataclass(frozen=True)
@@ -46,12 +39,17 @@ class Plan:
     grid: int | None = None  # the side of V2V-PoseNet's input
 
 
-def _same_joints(a: Layout, b: Layout) -> bool:
-    return a.joint_names == b.joint_names
-
-
-def _same_mesh(a: Layout, b: Layout) -> bool:
-    return _same_joints(a, b) and a.faces.tolist() == b.faces.tolist()
+def _check_options(model: Model, plan: Plan) -> None:
+    if (plan.paper_recipe and not model.paper_recipe) or (plan.voxels and model.name != "paper"):
+        raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
+    if plan.backdrops and model.pipeline.pose.crop_px:
+        raise BadOptionError("--backdrops are depth frames, so they go with --model depth or paper")
+    if plan.model_labelled and not (plan.data and model.pipeline.pose.crop_px):
+        raise BadOptionError("--model-labelled goes with --model color and --data")
+    if plan.crop_px and (plan.crop_px % 32 or not model.pipeline.pose.crop_px):
+        raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
+    if (plan.width or plan.grid) and (model.name != "paper" or (plan.width or 0) % 8 or (plan.grid or 0) % 8):
+        raise BadOptionError("--width and --grid go with --model paper, and are multiples of 8")
 
 
 def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineConfig:
@@ -71,8 +69,8 @@ def _pipeline_for(start: PipelineConfig, model: Model, plan: Plan) -> PipelineCo
         pipeline = pipeline.changed(pose=PUBLISHED_CUBES)
     if data is None:
         return pipeline
-    keeps = _same_mesh(start.layout, data.layout) or (
-        _same_joints(start.layout, data.layout) and not len(data.layout.faces)
+    keeps = same_mesh(start.layout, data.layout) or (
+        same_joints(start.layout, data.layout) and not len(data.layout.faces)
     )
     layout = start.layout if keeps else own_layout() if data.layout.has_own_mesh else data.layout
     fit = model.pipeline.fit.enabled and layout.has_own_mesh
@@ -101,50 +99,8 @@ def _chosen(model: Model, pipeline: PipelineConfig, plan: Plan, started: Collect
             raise BadOptionError(f"the data set has no meshes, so it cannot train {impossible.pop()}")
         return [name for name in possible if name in plan.stages]
     # A set may show hands that it does not label, and `paper` shares the detector that is improved with `depth`.
-    kept = _SHARED & set(started) if plan.data is not None or model.name == "paper" else set()
+    kept = SHARED & set(started) if plan.data is not None or model.name == "paper" else set()
     return [name for name in possible if model.stages[name].by_default and name not in kept]
-
-
-def _rows_by_joint(old: Tensor, rows: int, before: Layout, after: Layout) -> Tensor:
-    """An output layer for another skeleton, in which each joint starts as the old one of its name, or the nearest."""
-    old_m, new_m = (layout.joints_m - layout.joints_m.mean(0) for layout in (before, after))
-    nearest = np.linalg.norm(new_m[:, None] - old_m, axis=-1).argmin(1).tolist()
-    sources = [
-        before.joint_names.index(n) if n in before.joint_names else nearest[i] for i, n in enumerate(after.joint_names)
-    ]
-    groups = (rows - len(old)) // (len(new_m) - len(old_m))
-    by_joint, others = old[: groups * len(old_m)], old[groups * len(old_m) :]
-    return torch.cat([torch.unflatten(by_joint, 0, (groups, -1))[:, sources].flatten(0, 1), others])
-
-
-def with_imagenet(model: Model, name: str, fresh: Checkpoint) -> Checkpoint:
-    network = model.stages[name].build(fresh)
-    assert isinstance(network, ColorNet | Finder)
-    network.load_imagenet()
-    return replace(fresh, weights=network.state_dict())
-
-
-def _carried_over(
-    model: Model, name: str, pipeline: PipelineConfig, config: dict[str, Any], old: Checkpoint | None
-) -> Checkpoint:
-    """The old weights, as far as they fit; where they do not, new ones, which count as untrained."""
-    fresh = model.untrained(name, pipeline, config)
-    if old is None:
-        return with_imagenet(model, name, fresh) if pipeline.pose.crop_px else fresh
-    before = old.pipeline_config
-    same_outputs = (_same_joints if name == "pose" else _same_mesh)(before.layout, pipeline.layout)
-    if name in _SHARED or (same_outputs and (before.pose.voxels, old.config) == (pipeline.pose.voxels, config)):
-        return replace(old, model=model.name, pipeline=fresh.pipeline)
-    if name == "pose" and old.config.get("width") != config.get("width"):
-        return fresh
-    mesh_tables = {key for key, _ in model.stages[name].build(fresh).named_buffers() if "running" not in key}
-    for key in (old.weights.keys() & fresh.weights.keys()) - mesh_tables:
-        value, shape = old.weights[key], fresh.weights[key].shape
-        if name == "pose" and value.shape != shape and value.shape[1:] == shape[1:] and not same_outputs:
-            value = _rows_by_joint(value, shape[0], before.layout, pipeline.layout)
-        if value.shape == shape:
-            fresh.weights[key] = value
-    return replace(fresh, history=old.runs if name == "pose" else [])
 
 
 def _config(model: Model, name: str, plan: Plan, old: Checkpoint | None) -> dict[str, Any]:
@@ -157,12 +113,6 @@ def _config(model: Model, name: str, plan: Plan, old: Checkpoint | None) -> dict
     if plan.grid and name == "pose":
         config = config | {"grid": plan.grid}
     return config | ({"inputs": plan.shape_inputs} if plan.shape_inputs and stage.takes_inputs else {})
-
-
-def _can_guide(pose: Checkpoint, pipeline: PipelineConfig) -> bool:
-    """Whether a pose network reads this pipeline's regions, and gives its joints."""
-    own = pose.pipeline_config
-    return own.pose == pipeline.of_the_guide.pose and _same_joints(own.layout, pipeline.layout)
 
 
 def _fingerprint(data: Dataset[Any] | None) -> str:
@@ -184,24 +134,15 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
     model = MODELS[plan.model or (known[0].model if known else "depth")]
     if others := {checkpoint.model for checkpoint in resumed.values()} - {model.name}:
         raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
-    if (plan.paper_recipe and not model.paper_recipe) or (plan.voxels and model.name != "paper"):
-        raise BadOptionError("--recipe paper goes with --model paper or color, and --voxels with --model paper")
-    if plan.backdrops and model.pipeline.pose.crop_px:
-        raise BadOptionError("--backdrops are depth frames, so they go with --model depth or paper")
-    if plan.model_labelled and not (plan.data and model.pipeline.pose.crop_px):
-        raise BadOptionError("--model-labelled goes with --model color and --data")
-    if plan.crop_px and (plan.crop_px % 32 or not model.pipeline.pose.crop_px):
-        raise BadOptionError("--crop goes with --model color, and is a multiple of 32")
-    if (plan.width or plan.grid) and (model.name != "paper" or (plan.width or 0) % 8 or (plan.grid or 0) % 8):
-        raise BadOptionError("--width and --grid go with --model paper, and are multiples of 8")
+    _check_options(model, plan)
     first = model.pipeline
-    if "guide" in model.stages and "pose" in started and _can_guide(started["pose"], first):
+    if "guide" in model.stages and "pose" in started and can_guide(started["pose"], first):
         started["guide"], accept = started["pose"], started["pose"].pipeline_config.accept
         first = replace(first, accept=accept).changed(pose={"guided": True})
     started = {
         name: old
         for name, old in started.items()
-        if old.model == model.name or (name in _SHARED and name in model.stages)
+        if old.model == model.name or (name in SHARED and name in model.stages)
     }
     before = next((old.pipeline_config for old in known if old.model == model.name), first)
     pipeline = _pipeline_for(before, model, plan)
@@ -216,12 +157,16 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
     for name in model.stages_of(pipeline):
         if name not in resumed and (name in chosen or name in started):
             config = _config(model, name, plan, started.get(name))
-            checkpoint = _carried_over(model, name, pipeline, config, started.get(name))
+            checkpoint = carried_over(model, name, pipeline, config, started.get(name))
             if name in chosen or checkpoint.runs:
                 ready[name] = checkpoint
     reads_alike = (pipeline.pose.voxels, pipeline.pose.guided) == (before.pose.voxels, before.pose.guided)
-    if "pose" not in chosen and (plan.grid or not (reads_alike and _same_joints(before.layout, pipeline.layout))):
+    if "pose" not in chosen and (plan.grid or not (reads_alike and same_joints(before.layout, pipeline.layout))):
         raise BadOptionError("other joints, voxels or cubes need the pose stage; add --stage pose")
+    if any(_config(model, name, plan, old) != old.config for name, old in resumed.items() if plan.width or plan.grid):
+        raise BadOptionError(f"{folder} holds a run of another width or grid; export it, and start another --from that")
+    if plan.width and (started.keys() & model.stages_of(pipeline)) - ready.keys():
+        raise BadOptionError("another --width starts from new weights; leave out --stage, to train every stage")
     for name in chosen:
         if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
             raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")

@@ -27,11 +27,11 @@ class Outgoing:
 
 
 def frame_for(model: str | None, value: Array | Frame, color: Array | None = None) -> Frame:
-    """The frame to send. The shipped `depth` and `color` models read one half of it, so the other stays here."""
+    """The frame to send. A shipped model other than `rgbd` reads one half of it, so the other stays here."""
     frame = any_frame(value) if color is None else with_color(value, color)
-    if frame.depth is None or frame.color is None or model not in ("depth", "color"):
+    if frame.depth is None or frame.color is None or model not in ("depth", "paper", "color"):
         return frame
-    return replace(frame, color=None) if model == "depth" else replace(frame, depth=None)
+    return replace(frame, depth=None) if model == "color" else replace(frame, color=None)
 
 
 def _request(request: pb.TrackRequest, frame: Frame, compress: bool) -> Callable[[], bytes]:

@@ -13,7 +13,7 @@ from handvox.frames.frame import Frame
 from handvox.modalities.color_crop import cropped
 from handvox.modalities.color_finder import find_in_pictures
 from handvox.modalities.depth import Depth
-from handvox.modalities.rgbd_fusion import fused, is_before, placed_by_depth, shows_anything
+from handvox.modalities.rgbd_fusion import MOST_SUPPORT, fused, is_before, placed_by_depth, shows_anything
 from handvox.modalities.votes import most_proposals
 from handvox.numerics.arrays import Floats
 from handvox.options import Options
@@ -26,7 +26,7 @@ from handvox.pipeline.regions import Regions
 from handvox.voxels.cube import Cube
 
 _SURE_LOGIT, _SURE_ERROR_M = 3.0, 0.014  # a first pass of depth that is this good needs none of colour
-_HOPED_SUPPORT = 1.5  # half of the most that a picture adds to a score's logit
+_HOPED_SUPPORT = MOST_SUPPORT / 2
 _CORNERS = np.eye(3, k=-1)  # a region's centre, and the middles of two of its sides
 
 

@@ -21,7 +21,7 @@ _COLOR_WEIGHTS = np.array([1.0, 1.0, 0.2])
 _POWER = 6
 _PLACE_WEIGHT = 2  # of a picture over depth, in where the whole hand is across the view; the best on rendered hands
 # What a picture adds to a score's logit, within limits. Renders then have no more false hands than in depth.
-_EVEN_LOGIT, _LOGIT_WEIGHT, _DOUBT, _SUPPORT = 2.0, 0.7, -2.0, 3.0
+_EVEN_LOGIT, _LOGIT_WEIGHT, _DOUBT, MOST_SUPPORT = 2.0, 0.7, -2.0, 3.0
 _LEAST_CONTRAST = 0.012
 _PALM_M, _BEHIND_SKIN_M, _BEFORE_M = 0.03, 0.015, 0.07
 _SMALLEST_HAND, _LARGEST_HAND = 0.5, 1.7  # over the typical one, with room for the finder's error
@@ -107,5 +107,5 @@ def fused(depth: Poses, color: Sequence[Buffers], zoom: float, origins_m: Floats
     }
     rows = [{name: values[row].astype(np.float32) for name, values in both.items()} for row in range(len(depth))]
     poses = Poses.read(regions, [{**features, **row} for features, row in zip(depth.features, rows, strict=True)])
-    poses.color_logit = ((hand_logit - _EVEN_LOGIT) * _LOGIT_WEIGHT).clip(_DOUBT, _SUPPORT)
+    poses.color_logit = ((hand_logit - _EVEN_LOGIT) * _LOGIT_WEIGHT).clip(_DOUBT, MOST_SUPPORT)
     return poses
