@@ -10,8 +10,7 @@ from torch.utils.data import default_collate
 from fake_gpu import FakeGpu
 from handvox import HandEstimator
 from handvox.backends.streamed import StreamedBackend
-from handvox.bundles.bundle import SHIPPED, Bundle
-from handvox.errors import UnavailableError
+from handvox.bundles.bundle import Bundle
 from handvox_export.bundles import write_graphs
 from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
@@ -146,12 +145,6 @@ def test_the_export_matches_torch_and_runs_the_one_pipeline(narrow, tmp_path, de
     assert all(mean_mm(first.vertices, other.vertices) < 0.1 for other in others)
     np.testing.assert_allclose(first.occupancy.grid_to_space[:3, :3], np.eye(3) * 0.25 / 64)  # camera-aligned, 250 mm
     assert dict(gpu.ran)["surface"] is not dict(gpu.ran)["occupancy"]
-
-
-@pytest.mark.skipif((SHIPPED / "paper").exists(), reason="it has weights")
-def test_without_weights_it_says_how_to_train_them():
-    with pytest.raises(UnavailableError, match="handvox train --model paper"):
-        HandEstimator("paper")
 
 
 @pytest.mark.parametrize("kernel", [3, 7, 9])

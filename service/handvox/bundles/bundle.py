@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from handvox.bundles.migrations import FORMAT, migrated
-from handvox.errors import BadBundleError, BadOptionError, UnavailableError
+from handvox.errors import BadBundleError, BadOptionError
 from handvox.frames.camera import Camera
 from handvox.frames.frame import Frame
 from handvox.numerics.arrays import Array
@@ -39,11 +39,6 @@ class Bundle:
             return cls._paired(*("depth+color" if model == PAIRED else str(model)).rsplit("+", 1))
         shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
         folder = SHIPPED / model if model in shipped else Path(model)
-        if model == "paper" and not (folder / MANIFEST).is_file():
-            raise UnavailableError(
-                "the paper model has no shipped weights yet. On a GPU, run `handvox train --model paper --from depth`, "
-                "then `handvox export runs/paper --out paper`"
-            )
         if not (folder / MANIFEST).is_file():
             raise BadOptionError(
                 f"model {str(model)!r} is neither a shipped model ({', '.join([*shipped, PAIRED])}) nor a folder "
