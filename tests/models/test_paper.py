@@ -101,6 +101,15 @@ def test_each_shape_network_overfits_a_few_frames(narrow, shapes, name, changes)
     )
 
 
+def test_the_probes_start_by_leaving_the_surface_and_learn_to_follow_the_occupancy(shapes):
+    stage, (batch, earlier) = replace(PAPER.stages["register"], rate=0.005), shapes
+    checkpoint = PAPER.untrained("register", config=NARROW["register"] | {"probes": True})
+    loss = partial(stage.loss, batch=batch, **earlier)
+    first = loss(stage.build(checkpoint))
+    assert first["mm"] == first["surface_mm"]
+    assert overfits(stage, checkpoint, loss, "mm")
+
+
 def test_the_anchored_surface_starts_near_the_hand_that_the_heatmaps_show():
     layout, stage = PAPER.pipeline.layout, PAPER.stages["surface"]
     joints, vertices = ((points - layout.joints_m.mean(0)) / 0.125 for points in (layout.joints_m, layout.vertices_m))

@@ -80,6 +80,12 @@ def test_old_settings_find_and_track_a_hand_with_trained_graphs(stored, depth, c
         assert mean_mm(found.vertices, hand.vertices) < 3
 
 
+def test_format_4_has_no_guide():
+    pipeline = PAPER.pipeline.stored()
+    del pipeline["pose"]["guided"]
+    assert migrated({"format": 4, "pipeline": pipeline}) == {"format": FORMAT, "pipeline": PAPER.pipeline.stored()}
+
+
 def test_the_other_models_old_settings_mean_what_they_did():
     paper = PipelineConfig.of(migrated({"format": 1, "model": "paper"})["pipeline"])
     assert (paper.pose, paper.fit.enabled) == (PAPER.pipeline.changed(pose=PUBLISHED_CUBES).pose, False)

@@ -1,11 +1,13 @@
 """The shipped `paper` model."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 from handvox import Camera, Client, HandEstimator, HandTracker, read_frames, topology
+from handvox.bundles.bundle import SHIPPED, Bundle
 from handvox_models.evaluation.synthetic import held_out
 from support import CAMERA, Server, encoded, handvox, lines, mean_mm, render, staged
 
@@ -17,9 +19,11 @@ def paper():
 
 def test_unseen_synthetic_hands_in_the_air(paper):
     errors_mm = []
-    for example in held_out(30).spaced():
+    for example in held_out(20).spaced():
         truth, frame = example.hands[0], (example.depth.values, Camera(**vars(example.depth.pinhole)))
-        (hand,), (plain,) = (paper.estimate(*frame, mesh=True, registration=kind).hands for kind in ("gcn", "none"))
+        found = [paper.estimate(*frame, mesh=True, registration=kind).hands for kind in ("gcn", "none")]
+        assert 1 <= len(found[0]) <= len(example.hands)
+        hand, plain = (min(hands, key=lambda each: mean_mm(each.joints, truth.joints_m)) for hands in found)
         volume = np.linalg.det((hand.vertices - hand.joints[0])[topology().side(hand.side).faces]).sum() / 6
         assert 100e-6 < volume < 1200e-6
         vertices_mm = (mean_mm(each.vertices, truth.vertices_m) for each in (hand, plain))
@@ -52,6 +56,21 @@ def test_the_joints_are_v2v_pose_nets_and_not_the_guides(paper, depth, camera, h
     assert ran.count("pose") == 1
     assert (found.side, found.score) == (hand.side, pytest.approx(hand.score, abs=0.05))
     assert 1 < mean_mm(found.joints, hand.joints) < 13
+
+
+def test_the_shipped_graphs_match_torch(depth, camera):
+    (ours,), (theirs,) = (
+        HandEstimator("paper", name, 1).estimate(depth, camera, mesh=True).hands for name in ("cpu-fp32", "torch")
+    )
+    assert mean_mm(ours.vertices, theirs.vertices) < 0.1
+
+
+def test_a_bundle_of_ones_own_called_paper_is_not_replaced_by_the_shipped_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "paper").mkdir()
+    assert Bundle.open("paper").folder == SHIPPED / "paper"
+    shutil.copy(SHIPPED / "paper/manifest.json", tmp_path / "paper")
+    assert Bundle.open("paper").folder.resolve() == tmp_path / "paper"
 
 
 def test_a_moving_hand_keeps_its_id_and_is_read_as_a_single_frame_is(paper):

@@ -38,7 +38,8 @@ class Bundle:
         if model == PAIRED or ("+" in str(model) and not Path(model).exists()):
             return cls._paired(*("depth+color" if model == PAIRED else str(model)).rsplit("+", 1))
         shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
-        folder = SHIPPED / model if model in shipped else Path(model)
+        is_own = model == "paper" and Path(model, MANIFEST).is_file()  # the one model that people train from scratch
+        folder = SHIPPED / model if model in shipped and not is_own else Path(model)
         if not (folder / MANIFEST).is_file():
             raise BadOptionError(
                 f"model {str(model)!r} is neither a shipped model ({', '.join([*shipped, PAIRED])}) nor a folder "

@@ -37,9 +37,9 @@ def _one_rings(layout: Layout) -> tuple[Tensor, Tensor]:
 
 
 def _ring_means(x: Tensor, neighbours: Tensor, weights: Tensor) -> Tensor:
-    """Of features (N, C, K)."""
-    around = torch.unflatten(x.index_select(2, neighbours.flatten()), 2, neighbours.shape)
-    return (around * weights.to(x.dtype)).sum(2)
+    """Of features (N, C, K). Runtimes gather whole rows many times faster than single values."""
+    around = gather(x.transpose(1, 2), neighbours)
+    return (around * weights.to(x.dtype)[..., None]).sum(1).transpose(1, 2)
 
 
 def _layer(inputs: int, outputs: int) -> nn.Sequential:
