@@ -84,12 +84,11 @@ def test_streams_take_turns_with_a_crowd_of_single_requests(estimator):
     assert "".join(ran) == "XaYbcd"
 
 
-def test_slow_registrations_leave_the_workers_free(depth, camera):
+@pytest.mark.parametrize("options", [Options(mesh=True, registration="nrga"), Options(model="paper")])
+def test_slow_work_leaves_the_workers_free(depth, camera, options):
     async def main():
-        service, release = Service(Settings(workers=1)), threading.Event()
-        slow = service.estimate(
-            lambda: release.wait() and Frame(0 * depth, camera=camera), Options(mesh=True, registration="nrga")
-        )
+        service, release = Service(Settings(workers=1, model=["depth", "paper"])), threading.Event()
+        slow = service.estimate(lambda: release.wait() and Frame(0 * depth, camera=camera), options)
         waiting = asyncio.ensure_future(slow)
         await asyncio.sleep(0)
         result = await asyncio.wait_for(service.estimate(lambda: Frame(depth, camera=camera), Options()), 120)

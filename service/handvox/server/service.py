@@ -25,6 +25,10 @@ _SWEEP_AFTER_S = 1
 _HELD_BODIES = 4  # of the largest size: the bytes that all waiting frames and tables of rays together may hold
 
 
+def _is_slow(estimator: HandEstimator) -> bool:
+    return (estimator.bundle.manifest["kind"], estimator.backend.device) == ("paper", "cpu")
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -36,7 +40,7 @@ class Service:
             self.models[bundle.name] = HandEstimator(bundle, settings.backend, threads=1)
         self.telemetry = Telemetry(self.models)
         self.scheduler = Scheduler(settings.worker_count, self.telemetry)
-        self.slow_lane = Scheduler(1, self.telemetry, "slow")  # so that no frame waits for another's 150 ms
+        self.slow_lane = Scheduler(1, self.telemetry, "slow")
         self.telemetry.workers.set(settings.worker_count)
         self.warm, self.leaving, self.draining = False, asyncio.Event(), asyncio.Event()
         self.requests = self.streams = self._held_bytes = 0
@@ -56,6 +60,12 @@ class Service:
             raise BadOptionError(f"this server has no model {model!r:.40}; it has {', '.join(self.models)}")
         named, pair = self.models[model or next(iter(self.models))], self.models.get(PAIRED)
         return pair if with_color and not model and pair and pair.bundle.folder == named.bundle.folder else named
+
+    def _lane(self, estimator: HandEstimator, options: Options) -> Scheduler:
+        """Work that takes a CPU tenths of a second is kept from holding up work that takes hundredths."""
+        by_gravity = options.registration == "nrga" and (options.mesh or options.cloud)
+        is_slow = _is_slow(estimator) and not all(map(_is_slow, self.models.values()))
+        return self.slow_lane if by_gravity or is_slow else self.scheduler
 
     def routed(self, frame: EncodedFrame, options: Options) -> tuple[EncodedFrame, Options]:
         """A single request with colour, given its model, and less what that does not read."""
@@ -142,9 +152,8 @@ class Service:
         self, estimator: HandEstimator, options: Options, prepare: Callable[[], Request], *, in_stream: bool = False
     ) -> Result:
         model = estimator.bundle.name
-        is_slow = options.registration == "nrga" and (options.mesh or options.cloud)
         try:
-            result = await (self.slow_lane if is_slow else self.scheduler).run(estimator, prepare, in_stream=in_stream)
+            result = await self._lane(estimator, options).run(estimator, prepare, in_stream=in_stream)
         except HandvoxError as error:
             self.telemetry.frames.labels(model, error.code).inc()
             self._sweep_soon()
