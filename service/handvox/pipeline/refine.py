@@ -17,7 +17,7 @@ from handvox.pipeline.regions import aligned_regions
 HOPELESS = -2.0  # a pose with a logit below this is not read again
 _REJECTED = -4.0  # nor is a proposal with a verifier's logit below this read at all
 # The most that is hoped for from each pass, before the first and after it; and what a pass after that may add to the
-# score's logit. On rendered scenes, these limits lose about 1 in 200 hands.
+# score's logit. On rendered scenes, these limits lose about 1 in 150 hands.
 _HOPED_BEFORE, _HOPED_AFTER, _HOPED_GAIN = 5.0, 8.0, 1.5
 _SURE_OF_SIDE = 2.0
 _OFF_CENTRE_M = 0.02
