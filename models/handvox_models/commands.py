@@ -93,7 +93,7 @@ def train(
         grid,
     )
     train_run(
-        out or Path("runs") / (model or ("color" if start == "color" else "depth")),
+        out or Path("runs") / (model or (start if start in ("color", "paper") else "depth")),
         plan,
         choose_resources(device, workers, threads),
     )

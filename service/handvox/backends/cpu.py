@@ -14,7 +14,7 @@ from handvox.frames.pinhole import DepthImage
 from handvox.voxels.cube import Cube
 from handvox.voxels.kinds import VOXELIZERS, VoxelKind
 
-_NOT_WORTH_THREADS = ("register", "cloud")  # their steps are too small to share out
+_NOT_WORTH_THREADS = {("depth", "register"), ("color", "cloud")}  # these graphs' steps are too small to share out
 
 
 def runtime() -> Any:
@@ -71,7 +71,8 @@ class CpuBackend:
         self._sessions, self._graphs = {}, bundle.manifest["graphs"]
         weight_bits = bundle.manifest.get("int8_weight_bits", 8)
         for name, file in files.items():
-            options = _session_options(1 if name in _NOT_WORTH_THREADS else threads, weight_bits)
+            is_small = (bundle.manifest["kind"], name) in _NOT_WORTH_THREADS
+            options = _session_options(1 if is_small else threads, weight_bits)
             if file.endswith(INT8_ENDING) and bundle.manifest.get("shared_weights"):
                 weights = bundle.read(f"{name}.onnx")
                 options.add_external_initializers_from_files_in_memory([f"{name}.onnx"], [weights], [len(weights)])
