@@ -24,7 +24,7 @@ from support import mean_mm
 pytestmark = pytest.mark.filterwarnings("default")
 HAS_GPU = torch.cuda.is_available()
 benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/gpu.py")))
-MODELS = [model for model in benchmark.MODELS if HAS_GPU or model != "paper"]  # which takes a CPU seconds a frame
+MODELS = [model for model in benchmark.MODELS if HAS_GPU or model != "paper"]  # which is slow on a CPU
 BACKENDS = ["cuda", "tensorrt", "onnx-cuda"] if HAS_GPU else ["torch"]
 
 
