@@ -30,7 +30,7 @@ from handvox_models.networks.torch_backend import TorchBackend
 from handvox_models.stages import aligned_cube, batch_of, cube_at, regions_of
 from handvox_models.synthesis.mix import mixed_scene
 from handvox_models.training.augment import augmented
-from handvox_models.training.crops import Scenes, labelled_hands, rendered_hands
+from handvox_models.training.crops import Hands, Scenes, labelled_hands, rendered_hands
 from handvox_models.training.decoys import Decoy, labelled_decoys, rendered_decoys
 
 Sample = dict[str, Array]
@@ -50,6 +50,9 @@ class Feed:
     scenes: Scenes = mixed_scene
     reuses_renders: bool = True  # not worth it where learning from a sample takes far longer than rendering it
     model_labelled: bool = False  # the depth in the labels of the data's pictures is a guess
+
+    def rendered_hands(self, rng: Generator, uses: int, *, mesh: bool) -> Hands:
+        return rendered_hands(rng, self.scenes, uses if self.reuses_renders else 1, mesh=mesh)
 
     def draws_data(self, rng: Generator) -> bool:
         return self.data is not None and rng.random() < self.data_share
@@ -111,7 +114,7 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module, pose: nn.Modul
     """Given the `pose` network as it was when the run began, the hands that it imagines become negatives."""
     networks = {"detector": detector} | ({"pose": pose} if pose else {})
     backend = TorchBackend(DETECTOR_GRAPHS | {"pose": pose_graph(feed.pipeline)}, networks)
-    hands = {False: rendered_hands(rng, feed.scenes, 6 if feed.reuses_renders else 1, mesh=False)}
+    hands = {False: feed.rendered_hands(rng, 6, mesh=False)}
     decoys = {False: rendered_decoys(rng, feed.scenes, backend, feed.pipeline if pose else None)}
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=False)
@@ -136,10 +139,7 @@ def pose_samples(rng: Generator, feed: Feed, detector: nn.Module, pose: nn.Modul
 
 
 def _shapes(rng: Generator, feed: Feed) -> Iterator[tuple[Sample, Cube, DepthImage]]:
-    pipeline, hands = (
-        feed.pipeline,
-        {False: rendered_hands(rng, feed.scenes, 4 if feed.reuses_renders else 1, mesh=True)},
-    )
+    pipeline, hands = feed.pipeline, {False: feed.rendered_hands(rng, 4, mesh=True)}
     if feed.data:
         hands[True] = labelled_hands(rng, feed.data, mesh=True)
     while True:

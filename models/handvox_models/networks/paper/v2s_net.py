@@ -51,9 +51,9 @@ class V2SNet(nn.Module):
 
     def forward(self, tsdf: Tensor, heatmaps: Tensor) -> Tensor:
         code = self.decode[0](self.encode(self.input(tsdf, heatmaps)))
-        return self.vertices(code, soft_argmax(heatmaps))
+        return self.vertices(code, soft_argmax(heatmaps) if self.from_joints else None)
 
-    def vertices(self, code: Tensor, joints: Tensor) -> Tensor:
+    def vertices(self, code: Tensor, joints: Tensor | None) -> Tensor:
         start, of_joints = self.from_joints(joints) if self.from_joints else (0, 0)
         moves = torch.unflatten(self.decode[1:](code + of_joints).float(), 1, (-1, 3))
         vertices: Tensor = start + moves * (0.05 if self.from_joints else 0.2)
