@@ -63,13 +63,14 @@ def _projected(points_m: Floats, intrinsics: tuple[float, float, float, float]) 
 def _sample_m(values: Array, rows: Array, columns: Array, unit_m: float, limit: float) -> Floats:
     height, width = values.shape
     out = np.zeros((len(rows), len(columns)), np.float32)
-    inside = np.array([0 <= column < width for column in columns], np.bool_)
-    at = np.array([min(max(column, 0), width - 1) for column in columns], np.uint32)
+    at = np.empty(len(columns), np.uint32)
+    for j in range(len(at)):
+        at[j] = min(max(columns[j], 0), width - 1)
     for i, row in enumerate(rows):
         if 0 <= row < height and width:
             stored, line = values[row], out[i]
             for j in range(len(line)):  # gathering has a loop of its own, so that the next vectorizes
                 line[j] = stored[at[j]]
             for j in range(len(line)):
-                line[j] = line[j] * unit_m if inside[j] & (line[j] > 0) & (line[j] < limit) else 0
+                line[j] = line[j] * unit_m if (at[j] == columns[j]) & (line[j] > 0) & (line[j] < limit) else 0
     return out

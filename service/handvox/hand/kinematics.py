@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handvox.numerics.arrays import Floats, Integers, inner_kernel, kernel
+from handvox.numerics.arrays import Floats, Integers, inlined_kernel, inner_kernel, kernel
 
 # A fit's parameters are the palm's turn (3) and shift (3), the log of the size, the shape components, and then
 # the angles and log lengths to which the skeleton gives a column.
@@ -82,7 +82,7 @@ def _add_swing(out: Floats, column: int, hinge: Floats, x: float, y: float, z: f
     out[2, column] += hinge[0] * y - hinge[1] * x
 
 
-@kernel
+@inlined_kernel
 def point_jacobians(points: Floats, transforms: Floats, hinges: Floats, skeleton: Skeleton) -> Floats:
     """How each point moves with each parameter: (P, 3, COLUMNS), in the palm's axes."""
     out = np.zeros((len(points), 3, COLUMNS), np.float32)
@@ -123,7 +123,7 @@ def _fill_jacobians(out: Floats, points: Floats, transforms: Floats, hinges: Flo
             bone = point_bones[bone]
 
 
-@kernel
+@inlined_kernel
 def unpack(parameters: Floats, skeleton: Skeleton) -> tuple[Floats, Floats, Floats]:
     """The angles, scales and shaped rest points that the parameters stand for."""
     rest, bones = skeleton.points.copy(), len(skeleton.length_columns)

@@ -1,7 +1,6 @@
 """Gauss-Newton steps that put the hand model on estimated joints, and then its skin on the depth readings."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from handvox.hand.layout import skeleton_length_m
 from handvox.hand.parameters import ANGLES, PROPORTIONS
 from handvox.hand.skeleton import JOINT_PARENTS, JOINT_POINTS
 from handvox.hand.surface_samples import SurfaceSamples, depth_rows
-from handvox.numerics.arrays import Floats, inner_kernel, kernel
+from handvox.numerics.arrays import Floats, inlined_kernel, inner_kernel, kernel
 
 _Rows = tuple[Floats, Floats, Floats]  # of the least-squares problem: slopes (R, COLUMNS), misses and weights
 _FIRST_ANGLE = ANGLES.start
@@ -68,7 +67,7 @@ def _joint_rows(
                 slopes[row, column] = x * own[0, column] + y * own[1, column] + z * own[2, column]
 
 
-@partial(kernel, no_cpython_wrapper=True)
+@inlined_kernel
 def _solve_hand(
     skeleton: Skeleton,
     samples: SurfaceSamples,

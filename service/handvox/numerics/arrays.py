@@ -36,6 +36,11 @@ def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return kernel(function, _nrt=False, no_cpython_wrapper=True)
 
 
+def inlined_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A kernel that is compiled as a part of its caller. Otherwise it, and all that it calls, is compiled twice."""
+    return kernel(function, inline="always")
+
+
 def read_only(array: Array) -> Array:
     """To Numba, writable arrays are another type, for which it would compile each kernel again."""
     view = np.ascontiguousarray(array).view()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from handvox.frames.pinhole import DepthImage, Pinhole
-from handvox.numerics.arrays import Array, Floats, inner_kernel, kernel
+from handvox.numerics.arrays import Array, Floats, inlined_kernel, inner_kernel, kernel
 from handvox.voxels.cube import Cube
 
 GRID = 88
@@ -14,7 +14,8 @@ TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
 
 _BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS = 8, 8, 22
-_BRICK_RADIUS = float(np.linalg.norm([_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS])) / (2 * TRUNCATION_VOXELS)
+_BRICK, _WHOLE = (_BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS), ((0, 0, 0), (GRID, GRID, GRID))
+_BRICK_RADIUS = float(np.linalg.norm(_BRICK)) / (2 * TRUNCATION_VOXELS)
 _LEAST_PIXELS_PER_VOXEL = 1.4
 _BLOCK, _LAST_BIT = 4, 60
 _Voxel = tuple[int, int, int]
@@ -121,7 +122,7 @@ def _frame_cube(
         lattice[0, i] = centre[i] - (axes[i, 0] + axes[i, 1] + axes[i, 2]) * (GRID - 1) / (2 * TRUNCATION_VOXELS)
     for i in range(4):
         intrinsics[i] /= stride
-    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, (0, 0, 0), (GRID, GRID, GRID))
+    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, _WHOLE[0], _WHOLE[1])
     # Where the window meets the picture's edge it has one pixel of border, which holds no reading.
     height, width = (shape[0] - 1) // stride + 1, (shape[1] - 1) // stride + 1
     left, right = int(min(max(np.floor(u0), -1), width)), int(min(max(np.ceil(u1), -1), width))
@@ -188,7 +189,7 @@ def _volume(ranges: Floats, intrinsics: Floats, lattice: Floats) -> Floats:
     return out
 
 
-@kernel
+@inlined_kernel
 def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
     """For each block of pixels, a bit for each whole range past `nearest` that one of them has."""
     height, width = ranges.shape
@@ -209,8 +210,7 @@ def _near_a_reading(
     bits: Array, nearest: float, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
 ) -> bool:
     """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
-    size = _BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS
-    u0, u1, v0, v1, near, far = _bounds(lattice, intrinsics, (left, top, layer), size)
+    u0, u1, v0, v1, near, far = _bounds(lattice, intrinsics, (left, top, layer), _BRICK)
     near -= _BRICK_RADIUS**2 / near  # a face's middle is nearer than its corners
     first, last = int(min(max(near - 1 - nearest, 0), _LAST_BIT)), int(min(max(far + 1 - nearest, 0), _LAST_BIT))
     found, rows, columns = 0, len(bits) - 1, bits.shape[1] - 1
@@ -223,8 +223,10 @@ def _near_a_reading(
 @kernel
 def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Floats) -> Floats:
     """Most of a cube is far from any reading and adds nothing, so whole bricks of voxels are passed over."""
-    middle = lattice[0] + (lattice[1] + lattice[2] + lattice[3]) * np.float32(GRID / 2)
-    nearest = float(np.sqrt((middle * middle).sum())) - _LAST_BIT / 2
+    squared = 0.0  # of the middle voxel's range
+    for i in range(3):
+        squared += (lattice[0, i] + (lattice[1, i] + lattice[2, i] + lattice[3, i]) * (GRID / 2)) ** 2
+    nearest = math.sqrt(squared) - _LAST_BIT / 2
     bits, cells = _range_bits(ranges, np.float32(nearest)), _BRICK_ROWS * _BRICK_COLUMNS
     centres, pixels, values = np.empty((3, cells), np.float32), np.empty(cells, np.uint32), np.empty(cells, np.float32)
     sums, out = np.empty((COLUMN_SUMS, cells), np.float32), np.empty((COLUMN_SUMS, GRID, GRID), np.float32)
@@ -233,7 +235,7 @@ def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Float
         for left in range(0, GRID, _BRICK_COLUMNS):
             _tile(lattice, top, left, _BRICK_ROWS, _BRICK_COLUMNS, centres)
             sums[:] = 0
-            _layer(ranges, intrinsics, lattice, centres, 0, pixels, front)
+            _layer(ranges, intrinsics, lattice, centres, np.intp(0), pixels, front)
             for first in range(0, GRID, _BRICK_LAYERS):
                 if not _near_a_reading(bits, nearest, intrinsics, lattice, first, top, left):
                     continue
