@@ -16,6 +16,11 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: {"models": 0, "server": 1}.get(item.path.parent.name, 2))
+
+
 @pytest.fixture(scope="session")
 def estimator():
     return HandEstimator(threads=1)

@@ -19,6 +19,8 @@ from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS, PLAIN_COLOR, PUBLISHED_CUBES, WITHOUT_A_MESH, Model
 from handvox_models.training.samples import DATA_SHARE
 
+_Checkpoints = dict[str, Checkpoint]  # by stage
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -126,34 +128,48 @@ def _fingerprint(data: Dataset[Any] | None) -> str:
     return digest(repr((data.title, data.split, data.count, labels)).encode())
 
 
+def _inherited(model: Model, stored: _Checkpoints) -> tuple[_Checkpoints, PipelineConfig]:
+    """The stages of a bundle that this model can start from, and its pipeline if the bundle is another model's."""
+    pipeline = model.pipeline
+    if "guide" in model.stages and "pose" in stored and can_guide(stored["pose"], pipeline):
+        stored, accept = stored | {"guide": stored["pose"]}, stored["pose"].pipeline_config.accept
+        pipeline = replace(pipeline, accept=accept).changed(pose={"guided": True})
+    shared = SHARED & model.stages.keys()
+    return {name: old for name, old in stored.items() if old.model == model.name or name in shared}, pipeline
+
+
+def _check_resumable(folder: Path, resumed: _Checkpoints, model: Model, plan: Plan, data: str) -> None:
+    if any(checkpoint.data not in (None, data) for checkpoint in resumed.values()):
+        raise BadOptionError(
+            f"{folder} holds a run on other data; choose another --out or, to go on from it, export it and give --from"
+        )
+    if any(_config(model, name, plan, old) != old.config for name, old in resumed.items() if plan.width or plan.grid):
+        raise BadOptionError(f"{folder} holds a run of another width or grid; export it, and start another --from that")
+
+
+def _check_followed(model: Model, chosen: list[str], ready: Collection[str]) -> None:
+    for name in chosen:
+        if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
+            raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")
+
+
 def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]:
     """Put the starting weights into the run's folder. Returns the model, its pipeline, and the stages to train."""
     resumed = {path.stem: Checkpoint.load(path) for path in sorted(folder.glob("*.pt"))}
-    started: dict[str, Checkpoint] = load_torch_part("read_bundle")(Bundle.open(plan.start)) if plan.start else {}
-    known = [*resumed.values(), *started.values()]
+    stored: _Checkpoints = load_torch_part("read_bundle")(Bundle.open(plan.start)) if plan.start else {}
+    known = [*resumed.values(), *stored.values()]
     model = MODELS[plan.model or (known[0].model if known else "depth")]
     if others := {checkpoint.model for checkpoint in resumed.values()} - {model.name}:
         raise BadOptionError(f"{folder} holds a run of the {others.pop()} model; choose another --out")
     _check_options(model, plan)
-    first = model.pipeline
-    if "guide" in model.stages and "pose" in started and can_guide(started["pose"], first):
-        started["guide"], accept = started["pose"], started["pose"].pipeline_config.accept
-        first = replace(first, accept=accept).changed(pose={"guided": True})
-    started = {
-        name: old
-        for name, old in started.items()
-        if old.model == model.name or (name in SHARED and name in model.stages)
-    }
+    started, first = _inherited(model, stored)
     before = next((old.pipeline_config for old in known if old.model == model.name), first)
     pipeline = _pipeline_for(before, model, plan)
     if resumed and pipeline.stored() != before.stored():
         raise BadOptionError(f"{folder} holds a run on other data, voxels, crops or stages; choose another --out")
 
     chosen, ready, data = _chosen(model, pipeline, plan, resumed | started), dict(resumed), _fingerprint(plan.data)
-    if any(checkpoint.data not in (None, data) for checkpoint in resumed.values()):
-        raise BadOptionError(
-            f"{folder} holds a run on other data; choose another --out or, to go on from it, export it and give --from"
-        )
+    _check_resumable(folder, resumed, model, plan, data)
     for name in model.stages_of(pipeline):
         if name not in resumed and (name in chosen or name in started):
             config = _config(model, name, plan, started.get(name))
@@ -163,13 +179,9 @@ def prepare(folder: Path, plan: Plan) -> tuple[Model, PipelineConfig, list[str]]
     reads_alike = (pipeline.pose.voxels, pipeline.pose.guided) == (before.pose.voxels, before.pose.guided)
     if "pose" not in chosen and (plan.grid or not (reads_alike and same_joints(before.layout, pipeline.layout))):
         raise BadOptionError("other joints, voxels or cubes need the pose stage; add --stage pose")
-    if any(_config(model, name, plan, old) != old.config for name, old in resumed.items() if plan.width or plan.grid):
-        raise BadOptionError(f"{folder} holds a run of another width or grid; export it, and start another --from that")
     if plan.width and (started.keys() & model.stages_of(pipeline)) - ready.keys():
         raise BadOptionError("another --width starts from new weights; leave out --stage, to train every stage")
-    for name in chosen:
-        if missing := [earlier for earlier in model.stages[name].follows if earlier not in ready]:
-            raise BadOptionError(f"{name} learns from {missing[0]}; train --stage {missing[0]} first, or give --from")
+    _check_followed(model, chosen, ready)
     for name in ready.keys() - resumed.keys():
         replace(ready[name], data=data).save(folder / f"{name}.pt")
     return model, pipeline, chosen

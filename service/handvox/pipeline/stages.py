@@ -9,16 +9,15 @@ from handvox.result import Hand
 def find_hands(batch: Batch) -> Poses:
     """A single frame is searched. A stream's hands are followed, and its frame is searched only now and then."""
     followed = track.follow(batch)
-    frames = track.frames_to_search(batch, followed)
-    if not frames:
-        return refine.guided_pass(batch, track.associate(batch, followed, batch.no_poses()))
-    proposals = batch.modality.detect(batch, frames)
-    followed = track.recheck(batch, followed, frames, proposals)
-    proposals = detect.unexplained(batch, proposals, followed)
-    poses, rows = refine.first_pass(batch, proposals)  # voxelize and pose
-    poses = refine.refine_poses(batch, poses)  # and again, in regions that are aligned to the first answers
-    poses = track.associate(batch, followed, accept.new_hands(batch, poses, proposals[rows], followed))
-    return refine.guided_pass(batch, poses)
+    frames, found = track.frames_to_search(batch, followed), batch.no_poses()
+    if frames:
+        proposals = batch.modality.detect(batch, frames)
+        followed = track.recheck(batch, followed, frames, proposals)
+        proposals = detect.unexplained(batch, proposals, followed)
+        poses, rows = refine.first_pass(batch, proposals)  # voxelize and pose
+        poses = refine.refine_poses(batch, poses)  # and again, in regions that are aligned to the first answers
+        found = accept.new_hands(batch, poses, proposals[rows], followed)
+    return refine.guided_pass(batch, track.associate(batch, followed, found))
 
 
 def estimate_hands(batch: Batch) -> list[list[Hand]]:
