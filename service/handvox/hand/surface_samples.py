@@ -51,13 +51,21 @@ def surface_samples() -> SurfaceSamples:
     ids = np.flatnonzero(weights.max(1) > _LEAST_WEIGHT)
     ids = ids[farthest_first(rest.vertices[ids], _COUNT)]
     ids = ids[weights[ids].argmax(1).argsort(kind="stable")]  # neighbouring rows then have the same zeros
-    bones = weights[ids].argmax(1)
+    return _samples_at(ids, weights[ids].argmax(1), rest.normals[ids])
+
+
+@cache
+def no_samples() -> SurfaceSamples:
+    """For a fit that has no readings."""
+    return _samples_at(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3), np.float32))
+
+
+def _samples_at(ids: Integers, bones: Integers, normals: Floats) -> SurfaceSamples:
+    rest = template()
     shape_points = np.ascontiguousarray(rest.shape_vertices[:, ids].transpose(1, 2, 0))
     fleshy = np.isin(bones, [*THUMB_BONES[1:], *FINGER_BONES.ravel()], invert=True).astype(int)
-    slopes = np.einsum("ni,nic->nc", rest.normals[ids], shape_points - rest.shape_points[:, bones].transpose(1, 2, 0))
-    return SurfaceSamples(
-        rest.vertices[ids], shape_points, rest.normals[ids], np.ascontiguousarray(slopes), bones, fleshy
-    )
+    slopes = np.einsum("ni,nic->nc", normals, shape_points - rest.shape_points[:, bones].transpose(1, 2, 0))
+    return SurfaceSamples(rest.vertices[ids], shape_points, normals, np.ascontiguousarray(slopes), bones, fleshy)
 
 
 @inner_kernel

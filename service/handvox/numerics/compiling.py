@@ -28,7 +28,8 @@ def compiled_aside(kernel: object, call_it: Callable[[], None]) -> Iterator[None
     if usable_cores() < 2 or not _needs_compiling(kernel):
         yield
         return
-    program = f"from {call_it.__module__} import {call_it.__name__} as call; call()"
+    # It leaves without unloading its modules, since the caller may be waiting.
+    program = f"import os; from {call_it.__module__} import {call_it.__name__} as call; call(); os._exit(0)"
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-Pc", program], env=settings, stderr=subprocess.DEVNULL) as process:
         _compiling[kernel] = process

@@ -19,7 +19,7 @@ from handvox.hand.skeleton import (
     LOWEST_ANGLES,
 )
 from handvox.hand.solver import solve_hands
-from handvox.hand.surface_samples import surface_samples
+from handvox.hand.surface_samples import no_samples, surface_samples
 from handvox.numerics.arrays import Floats
 from handvox.numerics.compiling import compiled_aside, wait_for
 from handvox.numerics.geometry import axes_from
@@ -35,7 +35,8 @@ _UNKNOWN_PROPORTIONS = np.zeros(len(PROPORTIONS) + 1)
 def _solve(
     terms: FitTerms, *priors: Floats, steps: int, depth_steps: int = 0, parts_fingers: bool = True
 ) -> tuple[Floats, ...]:
-    model, (palm_axes, angles, known, bounds) = (fitted_skeleton(), surface_samples(), own_layout().bones[1]), priors
+    samples = surface_samples() if depth_steps else no_samples()
+    model, (palm_axes, angles, known, bounds) = (fitted_skeleton(), samples, own_layout().bones[1]), priors
     given = terms.joints_m, terms.errors_m, terms.readings, terms.windows
     wait_for(solve_hands)
     return solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps, parts_fingers)
@@ -76,8 +77,7 @@ def fit_hands(batch: Batch, poses: Poses) -> FittedHands:
     return FittedHands(points_m, bone_axes, skinning, parameters[:, SHAPE], joints_m)
 
 
-def fit_to_joints(joints_m: Floats, is_right: bool, error_m: float = 0.002) -> PosedHand:
-    """The hand model on 21 labelled joints (21, 3), with nothing else to start from."""
+def _solve_from_afar(joints_m: Floats, is_right: bool, error_m: float) -> tuple[Floats, ...]:
     joints_m, signs = np.array(joints_m, float), (1 if is_right else -1, 1, 1)
     along = joints_m[9] - joints_m[0]
     palm_axes = axes_from(along, np.cross(joints_m[5] - joints_m[17], along) * signs[0]) * signs
@@ -87,7 +87,12 @@ def fit_to_joints(joints_m: Floats, is_right: bool, error_m: float = 0.002) -> P
     start = angles.clip(LOWEST_ANGLES, HIGHEST_ANGLES)[FREE_ANGLES].astype(np.float32)
     terms = FitTerms.of_joints(joints_m[None], np.full((1, *joints_m.shape), error_m))
     priors = palm_axes[None], start[None], _UNKNOWN_PROPORTIONS[None], parameter_bounds(0.4, 1)
-    points_m, _, _, parameters, palm_axes = _solve(terms, *priors, steps=_STEPS_FROM_AFAR)
+    return _solve(terms, *priors, steps=_STEPS_FROM_AFAR)
+
+
+def fit_to_joints(joints_m: Floats, is_right: bool, error_m: float = 0.002) -> PosedHand:
+    """The hand model on 21 labelled joints (21, 3), with nothing else to start from."""
+    points_m, _, _, parameters, palm_axes = _solve_from_afar(joints_m, is_right, error_m)
     fitted_angles, scales, _ = unpack(parameters[0], fitted_skeleton())
     return PosedHand(fitted_angles, palm_axes[0], points_m[0, 0], scales, parameters[0, SHAPE])
 
@@ -98,4 +103,4 @@ def solver_compiled_aside() -> AbstractContextManager[None]:
 
 
 def _fit_the_template() -> None:
-    fit_to_joints(own_layout().joints_m, True)
+    _solve_from_afar(own_layout().joints_m, True, 1.0)
