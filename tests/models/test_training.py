@@ -17,6 +17,8 @@ from handvox_models.networks.layers import channels_last
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import DEPTH
 from handvox_models.training.optimizer import Optimizer
+from handvox_models.training.plan import Plan
+from handvox_models.training.run import warm_start_share
 from handvox_models.training.samples import Feed
 from support import HANDVOX, handvox, mean_mm
 
@@ -95,6 +97,13 @@ def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, sh
     result = HandEstimator(tmp_path / "mine").estimate(depth, camera, mesh=True)
     assert result.model == "mine"
     assert 0 < mean_mm(result.hands[0].vertices, hand.vertices) < 3
+
+
+def test_a_short_run_on_the_same_scenes_goes_on_gently(shipped):
+    pose, plan = replace(shipped["pose"], history=[{"minutes": 300}, {"minutes": 100}]), Plan("depth", 1)
+    shares = [warm_start_share(pose, minutes * 60, plan) for minutes in (4, 100, 400, 1600)]
+    assert shares == pytest.approx([0.05, 0.25, 0.5, 0.5])
+    assert warm_start_share(pose, 240, replace(plan, grid=56)) == 0.5
 
 
 def test_untrained_weights_are_never_exported(tmp_path, shipped):

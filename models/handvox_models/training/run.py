@@ -81,6 +81,18 @@ def _prepared(folder: Path, plan: Plan, resources: Resources) -> tuple[Model, Pi
     return prepared
 
 
+def warm_start_share(state: Checkpoint, budget_s: float, plan: Plan) -> float:
+    """The share of its rate at which a CPU goes on from trained weights.
+
+    A high rate shakes off what they know, and a run must be about as long as theirs to win that back.
+    New data or a new input is worth the loss.
+    """
+    if plan.data or plan.grid or plan.voxels:
+        return _WARM_START_RATE
+    trained_s = 60 * sum(run["minutes"] for run in state.history)
+    return _WARM_START_RATE * math.sqrt(budget_s / max(trained_s, budget_s))
+
+
 def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
     model, pipeline, chosen = _prepared(folder, plan, resources)
     feed = Feed(
@@ -108,7 +120,7 @@ def train_run(folder: Path, plan: Plan, resources: Resources) -> None:
             if plan.paper_recipe and name in model.paper_recipe:
                 stage = replace(stage, **model.paper_recipe[name], gpu_batch_factor=1)
             elif state.history and resources.device.type == "cpu":  # a GPU's larger batches bear the whole rate
-                stage = replace(stage, rate=stage.rate * _WARM_START_RATE)
+                stage = replace(stage, rate=stage.rate * warm_start_share(state, budget_s, plan))
             earlier = {other: Checkpoint.load(folder / f"{other}.pt") for other in stage.follows}
             stage = model.bound(stage, feed, earlier, resources.device)
             used, report = partial(_share_of, budget_s), _Reporter(progress, task, name)
