@@ -1,5 +1,6 @@
 """Scenes of hands that are hard to see: at work, from behind, against their own body, and touching each other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -43,7 +44,7 @@ def _beside(person: Person, angles: Floats, palm_axes: Floats, direction: Floats
     return centre_m
 
 
-def work_scene(rng: Generator, *, bare: bool = False) -> Scene:
+def work_scene(rng: Generator, *, bare: bool = False, grips: Callable[..., Grip] = random_grip) -> Scene:
     """One or two hands that grip, press or point, mostly over a table. A `bare` scene has no table and no room."""
     own_view, at_table = rng.random() < 0.6, rng.random() < 0.65 and not bare
     framing = random_framing(rng, rng.uniform(0.25, 0.75) if own_view else rng.uniform(0.4, 1.15))
@@ -57,7 +58,7 @@ def work_scene(rng: Generator, *, bare: bool = False) -> Scene:
     right = np.cross(ahead, up)
     for mirror, side in ((np.eye(3), 1), (MIRROR_X, -1))[: 1 + (rng.random() < 0.4)]:
         grip, inward, roll = (
-            random_grip(rng, pointing=0.1 if at_table else 0.55),
+            grips(rng, pointing=0.1 if at_table else 0.55),
             rng.normal(0.45, 0.5),
             rng.normal(0.5, 0.7),
         )

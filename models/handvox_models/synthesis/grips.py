@@ -56,7 +56,7 @@ def random_grip(rng: Generator, *, pointing: float = 0.1) -> Grip:
         return Grip(random_angles(rng, _REACHES), [])
     if kind < 0.47:
         return _grip_from_above(rng)
-    return _power_grip(rng) if kind < 0.67 else _pinch_grip(rng)
+    return power_grip(rng) if kind < 0.67 else _pinch_grip(rng)
 
 
 def _grip_from_above(rng: Generator) -> Grip:
@@ -70,7 +70,7 @@ def _grip_from_above(rng: Generator) -> Grip:
     return Grip(angles, [solid.moved(axes * (radius_m, half_m, radius_m), top_m + axes[:, 1] * half_m)])
 
 
-def _power_grip(rng: Generator) -> Grip:
+def power_grip(rng: Generator) -> Grip:
     """The whole hand around a can, a bottle, or the handle of a pan, a tool or a mug."""
     radius_m = rng.uniform(0.006, 0.02) if rng.random() < 0.5 else rng.uniform(0.02, 0.052)
     axis = unit(rng.normal((1, 0.3, 0), (0, 0.25, 0.15)))
