@@ -43,7 +43,10 @@ def examined(estimator, frame):
 
 
 def fitted(rows, frames, false_share):
-    """Logistic regression on the votes, with the threshold moved until that share of the frames has a false hand."""
+    """Logistic regression on the votes, with the threshold raised until at most that share of frames has a false hand.
+
+    That holds both for the even frames, which have a hand, and for the odd ones, which have none.
+    """
     frame_ids, logits, is_hand, votes = rows[:, 0], rows[:, 1:5], rows[:, 5] > 0, np.array([*VOTES.values()])
 
     def entropy(values):
@@ -52,7 +55,8 @@ def fitted(rows, frames, false_share):
     weights = (votes * minimize(entropy, np.ones(2)).x[0]).round(2)
     sums, worst = logits @ weights, np.full(frames, -np.inf)
     np.maximum.at(worst, frame_ids[~is_hand].astype(int), sums[~is_hand])
-    least = round(max(float(np.sort(worst)[-1 - int(false_share * frames)]), 0), 2)
+    edges = [float(np.sort(kind)[-1 - int(false_share * len(kind))]) for kind in (worst[::2], worst[1::2])]
+    least = round(max(*edges, 0), 2)
     print(f"{is_hand.sum()} hands, of which {(sums[is_hand] > least).mean():.1%} pass; {(~is_hand).sum()} false ones")
     return dict(zip(VOTES, weights.tolist(), strict=True)) | {"threshold": least}
 
@@ -62,7 +66,9 @@ if __name__ == "__main__":
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--backdrops", type=lambda folder: Backdrops(Path(folder)))
     parser.add_argument("--frames", type=int, default=6000)
-    parser.add_argument("--false-share", type=float, default=0.01, help="of the frames, half of which have no hand")
+    parser.add_argument(
+        "--false-share", type=float, default=0.01, help="of the frames with a hand, and of those without"
+    )
     args = parser.parse_args()
 
     estimator, rng, rows = HandEstimator(args.bundle, threads=1), np.random.default_rng(0), []

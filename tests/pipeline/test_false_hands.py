@@ -179,7 +179,6 @@ def test_real_frames_without_a_hand_grow_none_when_held_still(without_a_hand):
     assert not (held & ~alone).any()
 
 
-@pytest.mark.xfail(reason="the shipped weights give 2 of 141")
 def test_at_most_one_in_a_hundred_real_frames_held_still_ends_with_a_false_hand(without_a_hand):
     assert without_a_hand[1].mean() <= 0.01
 

@@ -36,11 +36,11 @@ class PoseConfig:
 class AcceptConfig:
     """The log odds that something is a hand are the weighted sum of four logits, less the threshold."""
 
-    detector_weight: float = 0.49
-    verifier_weight: float = 0.49  # 0 for a model without a verifier
+    detector_weight: float = 0.47
+    verifier_weight: float = 0.47  # 0 for a model without a verifier
     first_pass_weight: float = 0.24
     last_pass_weight: float = 0.24
-    threshold: float = 1.81
+    threshold: float = 1.96
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from handvox.pipeline.track_state import BROKEN_AFTER_S, PLAINLY_NO_HAND, Track
 
 _SEARCH_EVERY = 8  # frames, while every hand is sure
 _SURE = 2.0  # a hand with a lower logit is checked on every frame
+_SETTLED = 3.0  # if a search and the followed pass both reach this logit, that pass stands in for the search's last
 _SURE_AT_ONCE, _FRAMES_TO_CONFIRM = 1.0, 3  # a new hand below this logit is reported once it has lasted so many frames
 _REACH_M, _REACH_M_S = 0.15, 2.0  # how far a hand can have gone while unseen
 _LONGEST_PREDICTION_S, _NEAREST_M = 0.1, 0.05
@@ -104,7 +105,8 @@ def _fresh_logits(batch: Batch, followed: Poses, proposals: Proposals) -> Floats
     first, passed = refine.first_pass(batch, proposals_at(config, places), -PLAINLY_NO_HAND)
     logits, followed = np.full(len(followed), -np.inf), followed[passed]
     fresh = accept.final_logit(config, first.score_logit, followed)
-    if (doubtful := first.score_logit <= _SURE).any():  # these need an aligned pass of their own
+    doubtful = np.minimum(first.score_logit, followed.hand_logit) <= _SETTLED
+    if doubtful.any():  # these need an aligned pass of their own
         poses = refine.refine_poses(batch, first[doubtful], -PLAINLY_NO_HAND)
         apart_m = np.array([*map(distance_m, followed.centre_m[doubtful].tolist(), poses.centre_m.tolist())])
         fresh[doubtful] = np.where(apart_m < SAME_HAND_M, poses.score_logit, -np.inf)
