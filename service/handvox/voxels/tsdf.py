@@ -231,11 +231,12 @@ def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Float
     centres, pixels, values = np.empty((3, cells), np.float32), np.empty(cells, np.uint32), np.empty(cells, np.float32)
     sums, out = np.empty((COLUMN_SUMS, cells), np.float32), np.empty((COLUMN_SUMS, GRID, GRID), np.float32)
     moment, mass, thickness, front = sums[0], sums[1], sums[2], sums[3]
+    first_layer = int(np.intp(0))  # for a literal, Numba would compile `_layer` a second time
     for top in range(0, GRID, _BRICK_ROWS):
         for left in range(0, GRID, _BRICK_COLUMNS):
             _tile(lattice, top, left, _BRICK_ROWS, _BRICK_COLUMNS, centres)
             sums[:] = 0
-            _layer(ranges, intrinsics, lattice, centres, np.intp(0), pixels, front)
+            _layer(ranges, intrinsics, lattice, centres, first_layer, pixels, front)
             for first in range(0, GRID, _BRICK_LAYERS):
                 if not _near_a_reading(bits, nearest, intrinsics, lattice, first, top, left):
                     continue
