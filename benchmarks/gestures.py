@@ -33,9 +33,8 @@ def states(estimator, grip, rng):
         scene = work_scene(rng, grips=lambda rng, pointing: grip(rng))
         frame = capture(rng, scene, zoom=min(640 / scene.width, 1))
         if frame.seen_area_m2(0) > LEAST_SEEN_M2:
-            for hand in estimator.estimate(
-                frame.depth.values, Camera(**vars(frame.depth.pinhole)), gestures=True
-            ).hands:
+            camera = Camera(**vars(frame.depth.pinhole))
+            for hand in estimator.estimate(frame.depth.values, camera, gestures=True).hands:
                 if np.linalg.norm((hand.joints - scene.hands[0].joints_m).mean(0)) < FOUND_M:
                     yield hand.gestures.pinching, hand.gestures.grabbing
 

@@ -14,7 +14,7 @@ TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
 
 _BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS = 8, 8, 22
-_BRICK, _WHOLE = (_BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS), ((0, 0, 0), (GRID, GRID, GRID))
+_BRICK = _BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS
 _BRICK_RADIUS = float(np.linalg.norm(_BRICK)) / (2 * TRUNCATION_VOXELS)
 _LEAST_PIXELS_PER_VOXEL = 1.4
 _BLOCK, _LAST_BIT = 4, 60
@@ -122,7 +122,7 @@ def _frame_cube(
         lattice[0, i] = centre[i] - (axes[i, 0] + axes[i, 1] + axes[i, 2]) * (GRID - 1) / (2 * TRUNCATION_VOXELS)
     for i in range(4):
         intrinsics[i] /= stride
-    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, _WHOLE[0], _WHOLE[1])
+    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, (0, 0, 0), (GRID, GRID, GRID))
     # Where the window meets the picture's edge it has one pixel of border, which holds no reading.
     height, width = (shape[0] - 1) // stride + 1, (shape[1] - 1) // stride + 1
     left, right = int(min(max(np.floor(u0), -1), width)), int(min(max(np.ceil(u1), -1), width))
