@@ -3,12 +3,10 @@
 import io
 import json
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from handvox.bundles.bundle import INT8_ENDING, MANIFEST, REFERENCE, Bundle, digest
@@ -22,7 +20,7 @@ from handvox.system.files import is_taken, staged
 from handvox.voxels.occupancy import SHAPE_GRID
 from handvox.voxels.tsdf import GRID, TRUNCATION_VOXELS
 from handvox_export.onnx_graphs import to_onnx
-from handvox_export.quantize import calibration_inputs, quantize, sharing_weights
+from handvox_export.quantize import WEIGHT_BITS, calibration_inputs, quantize
 from handvox_export.runners import eager_backend
 from handvox_export.weights import read_bundle
 from handvox_models.evaluation.synthetic import score
@@ -31,7 +29,6 @@ from handvox_models.synthesis.photos import staged_photo
 from handvox_models.training.checkpoint import Checkpoint
 from handvox_models.training.models import MODELS
 
-_LEAST_GAIN = 1e-3  # so that no filter vanishes when its norm layer is folded
 _PHASES = (0, 0.05, 0.25, 0.5, 0.75)  # of the staged gestures
 _FIRST_PIXELS = ((0, 0), (1, 0), (0, 1), (1, 1))  # the ways to halve a frame
 
@@ -56,23 +53,10 @@ def _signature(graph: Graph, network: nn.Module) -> dict[str, Any]:
     return {"inputs": graph.inputs, "outputs": {name: rows.shape[1:] for name, rows in outputs.items()}}
 
 
-def _make_gains_positive(network: nn.Module) -> None:
-    """The same function, with each norm layer's negative gains moved into the filters before it."""
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
-    for conv, norm in pairwise(layers):
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and norm.running_mean is not None:
-            signs = torch.where(norm.weight < 0, -1, 1)
-            conv.weight.data *= signs.view(-1, 1, 1, 1)
-            norm.running_mean *= signs
-            norm.weight.data = norm.weight.data.abs().clamp(min=_LEAST_GAIN)
-
-
 def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
     """A bundle's graphs and the manifest that goes with them, which is not yet written."""
     model = MODELS[checkpoints["pose"].model]
     pipeline, networks = checkpoints["pose"].pipeline_config, model.networks(checkpoints)
-    for name in networks.keys() & model.quantized if model.in_bytes else ():
-        _make_gains_positive(networks[name])
     rest, graphs = pipeline.layout, model.graphs(pipeline, checkpoints)
     manifest = {
         "format": FORMAT,
@@ -88,8 +72,7 @@ def write_graphs(checkpoints: dict[str, Checkpoint], folder: Path) -> Bundle:
         },
         "stages": {name: {"config": state.config, "training": state.runs} for name, state in checkpoints.items()},
         "graphs": {name: _signature(graph, networks[graph.stage]) for name, graph in graphs.items()},
-        "shared_weights": model.in_bytes,
-        "int8_weight_bits": 8 if model.in_bytes else 7,  # shared codes have all 8
+        "int8_weight_bits": WEIGHT_BITS,
         "files": {},
     }
     draft = Bundle(model.name, folder, manifest)
@@ -122,13 +105,7 @@ def write_bundle(checkpoints: dict[str, Checkpoint], out: Path, score_frames: in
         )
         _add_reference(draft, staged_photo() if draft.takes_pictures else None)
         for name, samples in calibration_inputs(draft, quantized).items():
-            source = draft.read(f"{name}.onnx")
-            copy = quantize(source, samples, manifest["int8_weight_bits"])
-            _add(
-                draft,
-                name + INT8_ENDING,
-                sharing_weights(copy, source, f"{name}.onnx") if manifest["shared_weights"] else copy,
-            )
+            _add(draft, name + INT8_ENDING, quantize(draft.read(f"{name}.onnx"), samples, draft.takes_pictures))
         estimator = HandEstimator(draft, "cpu")
         if draft.takes_pictures:
             _add_reference(draft, _steadiest_photo(estimator, HandEstimator(draft, "cpu-fp32")))

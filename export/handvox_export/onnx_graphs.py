@@ -12,6 +12,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
 
+from handvox_export.rounding import rounded
 from handvox_models.networks.graphs import Graph
 
 SCALE_ENDING = ".scale"
@@ -81,10 +82,9 @@ def _store_weights(graph: onnx.GraphProto, matrices: set[str], in_bytes: bool) -
                 onnx.helper.make_node("Cast", [key], [f"{key}.codes" if scaled else used_as], to=tensor.data_type)
             )
             if scaled:
-                scale = np.maximum(abs(array).max(tuple(range(1, array.ndim)), keepdims=True), np.float32(1e-12)) / 127
+                array, scale = rounded(array, 127)
                 scales.append(numpy_helper.from_array(scale, key + SCALE_ENDING))
                 casts.append(onnx.helper.make_node("Mul", [f"{key}.codes", key + SCALE_ENDING], [used_as]))
-                array = np.rint(array / scale).astype(np.int8)
             elif key in matrices:
                 array = array.astype(np.float16)
             tensor.CopyFrom(numpy_helper.from_array(array, key))

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from handvox.backends.onnx_edits import folded, hidden_nodes
 from handvox.bundles.bundle import Bundle
 from handvox.estimator import HandEstimator
 from handvox.frames.camera import Camera
+from handvox_export.rounding import rounded
 from handvox_models.evaluation.synthetic import held_out_photos
 from handvox_models.synthesis.capture import capture
 from handvox_models.synthesis.scenes import random_scene
 
-_CALIBRATION_SCENES, _LEAST_SHARED_BYTES = 80, 4096
+WEIGHT_BITS = 7  # with 8, the fastest kernels overflow on x86 without VNNI
+_CALIBRATION_SCENES, _KEPT_PERCENT = 80, 99.995
 
 
 class _FarEnough(Exception):
@@ -89,35 +91,36 @@ def _widen_stacks(model: onnx.ModelProto) -> None:
     del graph.value_info[:]
 
 
-def quantize(data: bytes, samples: list[Buffers], weight_bits: int) -> bytes:
-    """For batch 1, with norm layers folded, and activation ranges from `samples`. Weights have 7 bits or 8."""
+def _round_filters(graph: onnx.GraphProto, nodes: set[str]) -> None:
+    """Put these convolutions' weights on the very steps that ONNX Runtime then rounds them to."""
+    names = {node.input[1] for node in graph.node if node.name in nodes and node.op_type == "Conv"}
+    for tensor in (each for each in graph.initializer if each.name in names):
+        codes, scales = rounded(numpy_helper.to_array(tensor), 2 ** (WEIGHT_BITS - 1))
+        tensor.CopyFrom(numpy_helper.from_array(codes * scales, tensor.name))
+
+
+def quantize(data: bytes, samples: list[Buffers], has_outliers: bool) -> bytes:
+    """For batch 1, with norm layers folded, and activation ranges from `samples`.
+
+    A network that starts from ImageNet `has_outliers`: rare activations of ten times the rest, which are cut off.
+    """
     model = folded(data, batch=1)
+    _round_filters(model.graph, hidden := hidden_nodes(model.graph))
     _widen_stacks(model)
-    from onnxruntime.quantization import QuantType, quantize_static  # after `folded`, which turns telemetry off
+    from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_static  # once telemetry is off
 
     settings = {
         "per_channel": True,
-        "reduce_range": weight_bits == 7,
+        "reduce_range": True,
         "activation_type": QuantType.QUInt8,
-        "nodes_to_quantize": sorted(hidden_nodes(model.graph)),
+        "calibrate_method": CalibrationMethod.Percentile if has_outliers else CalibrationMethod.MinMax,
+        "extra_options": {"CalibPercentile": _KEPT_PERCENT},
+        "nodes_to_quantize": sorted(hidden),
     }
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(None):
         logging.disable(logging.WARNING)  # it advises the folding that was just done
         try:
             quantize_static(model, Path(scratch) / "quantized.onnx", _Batches(samples), **settings)
         finally:
             logging.disable(logging.NOTSET)
         return (Path(scratch) / "quantized.onnx").read_bytes()
-
-
-def sharing_weights(quantized: bytes, source: bytes, name: str) -> bytes:
-    """The copy, with each array that the file `name` also holds replaced by its place there.
-
-    Folding a norm layer scales each filter by a positive number, which leaves its 8-bit codes as they are.
-    """
-    model = onnx.load_from_string(quantized)
-    for tensor in model.graph.initializer:
-        if len(tensor.raw_data) > _LEAST_SHARED_BYTES and (offset := source.find(tensor.raw_data)) >= 0:
-            onnx.external_data_helper.set_external_data(tensor, name, offset, len(tensor.raw_data))
-            tensor.ClearField("raw_data")
-    return model.SerializeToString()

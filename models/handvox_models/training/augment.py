@@ -30,4 +30,5 @@ def relit(pixels: Tensor) -> Tensor:
     gain = gain * torch.where(torch.rand_like(spread[0]) < _DIM_SHARE, 0.4, 1)
     grey = pictures.mean(1, keepdim=True)
     toned = (torch.lerp(grey, pictures, 1 + 0.3 * spread[4]) * gain).clamp(0, 1) ** torch.exp(0.25 * spread[5])
-    return toned + torch.randn_like(toned) * (0.008 * spread[6]) * (grey > 0)
+    noise = torch.randn(pixels.shape, device=pixels.device).permute(0, 3, 1, 2)
+    return toned + noise * (0.008 * spread[6]) * (grey > 0)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from PIL import Image
 
 from handvox.hand.cloud import PART_NAMES, even_samples, part_counts
 from handvox.hand.layout import own_layout
@@ -18,6 +19,7 @@ from handvox.voxels.cube import DOWN, Cube
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.stages import aligned_cube
 from handvox_models.synthesis.backgrounds import background_from, random_background
+from handvox_models.synthesis.pairs import with_mirror_image
 from handvox_models.synthesis.photos import empty_render, hand_render, photograph, through_a_camera
 from handvox_models.synthesis.shading import SIDE, VIEW_M
 from handvox_models.training.crops import reused, shuffled
@@ -25,6 +27,7 @@ from handvox_models.training.samples import Feed, Sample
 
 CLOUD_POINTS = 160  # in a loss; the decoder folds any number
 _POOL = 2048
+_PAIRED_SHARE = 0.12
 _GUESSED_DEPTH = 0.3  # how much a guess of depth, and the rotations that follow from it, count
 
 
@@ -41,9 +44,10 @@ def _first_square(rng: Generator, joints: Floats, rolled: bool) -> Cube:
 
 def _aligned_square(rng: Generator, pipeline: PipelineConfig, joints: Floats, is_right: bool) -> Cube:
     """Placed as wrongly as a first look or the last frame would place it."""
-    slack = own_layout().size(joints) * (1 if rng.random() < 0.8 else 2.2)
+    doubt = 1 if rng.random() < 0.8 else 2.2
+    slack = own_layout().size(joints) * doubt
     cube = aligned_cube(pipeline, joints + rng.normal(0, 0.0045 * slack, (JOINT_COUNT, 3)) * (1, 1, 0), is_right)
-    size = pipeline.pose.aligned_size_m * own_layout().size(joints) * np.exp(rng.normal(0, 0.08))
+    size = pipeline.pose.aligned_size_m * own_layout().size(joints) * np.exp(rng.normal(0, 0.08 * doubt))
     return replace(cube, centre_m=cube.centre_m + rng.normal(0, 0.006 * slack, 3) * (1, 1, 0), size_m=size)
 
 
@@ -128,10 +132,14 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
         else:
             assert made
             picture = photograph(rng, made, next(backgrounds), cube, side)
+        if hand and rng.random() < _PAIRED_SHARE:
+            joints = (cube.from_camera(hand.joints) + 1) * side / 2
+            picture = np.asarray(with_mirror_image(rng, Image.fromarray(picture), joints)[0])
         if aligned and rng.random() < 0.6:
             picture = _cut_off(rng, picture, cube, frame)
-        elif rng.random() < 0.2:  # the picture was not square
-            picture = _cut_off(rng, picture, cube, replace(cube, centre_m=rng.normal(cube.centre_m, cube.size_m / 9)))
+        elif rng.random() < 0.3:  # the picture is not square, or the hand is at its edge
+            centre = rng.normal(cube.centre_m, cube.size_m / rng.choice([9, 5]))
+            picture = _cut_off(rng, picture, cube, replace(cube, centre_m=centre))
         inputs = {
             "picture": np.array(picture),
             "aligned": np.array(aligned, "f4"),

@@ -18,6 +18,7 @@ from handvox.modalities.color_finder import CELL_PX, HEIGHT, OFFSET_M, USUAL_SCA
 from handvox.numerics.arrays import Array, Floats
 from handvox_models.datasets.pictures import Photo, pictured
 from handvox_models.synthesis.backgrounds import background_from, random_background
+from handvox_models.synthesis.pairs import with_mirror_image
 from handvox_models.synthesis.photos import empty_render, hand_render, whole_photograph
 from handvox_models.synthesis.shading import SIDE
 from handvox_models.training.augment import relit
@@ -29,6 +30,7 @@ _MOST_HANDS, _CANVAS = 6, np.array([WIDTH, HEIGHT])
 _SCALES = 55, 1400  # pixels a metre: from a hand of a 25th of the width to one that overfills the view
 _VOTES_M, _IGNORED_M = 0.035, 0.075  # cells this near a hand's centre vote for it; a ring around them is not scored
 _LARGEST_PX = 480
+_PAIRED_SHARE = 0.2
 _WINDOW, _WINDOWS_UNTIL = (160, 128), 0.82  # the rest of a run sees the whole view
 
 
@@ -39,11 +41,16 @@ class _Piece:
     is_complete: bool  # it shows no hand that has no label
 
 
-def _piece(photo: Photo, model_labelled: bool) -> _Piece:
+def _piece(rng: Generator, photo: Photo, is_complete: bool) -> _Piece:
     image = Image.fromarray(photo.pixels)
     hands = [(*hand.pixels.mean(0) + 0.5, own_layout().size(hand.joints)) for hand in photo.hands]
     step = math.ceil(max(image.size) / _LARGEST_PX)
-    return _Piece(image.reduce(step), np.reshape(hands, (-1, 3)) / step, not (model_labelled and hands))
+    image, places = image.reduce(step), np.reshape(hands, (-1, 3)) / step
+    if len(places) == 1 and rng.random() < _PAIRED_SHARE:
+        both, centre = with_mirror_image(rng, image, (photo.hands[0].joints + 0.5) / step)
+        if ((centre > 0) & (centre < image.size)).all():
+            image, places = both, np.array([places[0], (*centre, places[0, 2])])
+    return _Piece(image, places, is_complete)
 
 
 def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
@@ -51,9 +58,8 @@ def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
     made = (hand_render if rng.random() < 0.75 else empty_render)(rng, texture, feed.scenes)
     pixels = whole_photograph(rng, made, background)
     hands = [pictured(hand, made.pinhole) for hand in made.hands]
-    return _piece(
-        Photo("", pixels, [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]), False
-    )
+    shown = [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]
+    return _piece(rng, Photo("", pixels, shown), len(shown) == len(hands))
 
 
 @cache
@@ -71,7 +77,10 @@ def _decoy(rng: Generator, background: Array) -> _Piece:
 
 
 def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spread: float, soft: bool) -> Floats:
-    """Flipped, turned and stretched, with a hand or its middle within `spread` of the view. Returns its hands."""
+    """Flipped, turned and stretched, with a hand or its middle within `spread` of the view. Returns its hands.
+
+    The canvas's fourth channel is white where the picture surely shows no hand without a label.
+    """
     roll = rng.normal(0, 0.15) + (rng.uniform(0, 2 * math.pi) if rng.random() < 0.3 else 0)
     turn = np.array([[math.cos(roll), -math.sin(roll)], [math.sin(roll), math.cos(roll)]])
     matrix = turn * np.exp(rng.normal(0, 0.06, 2)) * (rng.choice([-1, 1]), 1) * zoom
@@ -86,7 +95,9 @@ def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spre
     inverse = np.linalg.inv(matrix * step)
     data = np.column_stack([inverse, inverse @ (low - shift)]).ravel().tolist()
     placed = image.transform(tuple((high - low).tolist()), Image.Transform.AFFINE, data, Image.Resampling.BILINEAR)
-    canvas.paste(placed, tuple(low.tolist()), placed)
+    mask = placed.getchannel("A")
+    placed.putalpha(255 * piece.is_complete)
+    canvas.paste(placed, tuple(low.tolist()), mask)
     return np.column_stack([piece.hands[:, :2] @ matrix.T + shift, piece.hands[:, 2] * zoom])
 
 
@@ -95,8 +106,8 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
 
     Most small ones are decoys with no hand, so that a thing that stands out is not taken for one.
     """
-    canvas = Image.fromarray(next(backgrounds)).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
-    hands, is_complete = np.zeros((0, 3)), True
+    canvas = Image.fromarray(next(backgrounds)).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR).convert("RGBA")
+    hands = np.zeros((0, 3))
     with_hands = 1 + rng.choice(3, p=(0.6, 0.3, 0.1))
     for layer in range(with_hands + rng.integers(5)):
         piece = next(pieces) if layer < with_hands else _decoy(rng, next(backgrounds))
@@ -106,9 +117,9 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
             zoom = min(scale / (piece.hands[0, 2] if len(piece.hands) else 400), 4)
         trial = canvas.copy()
         large = len(piece.hands) and piece.hands[0, 2] * zoom > 500
-        added = _paste(rng, trial, piece, zoom, 0.45 if large else 0.92, soft=zoom < 0.8 and piece.image.width == SIDE)
+        added = _paste(rng, trial, piece, zoom, 0.75 if large else 0.92, soft=zoom < 0.8 and piece.image.width == SIDE)
         if all(_is_untouched(canvas, trial, hand) for hand in hands):
-            canvas, hands, is_complete = trial, np.concatenate([hands, added]), is_complete and piece.is_complete
+            canvas, hands = trial, np.concatenate([hands, added])
     pixels, shown = np.array(canvas), _CANVAS / 2
     if (way := rng.random()) < 0.4:  # a wide picture or a square one leaves black bars
         shown = shown * ((1, rng.uniform(0.72, 0.9)) if way < 0.2 else (rng.choice([0.75, 0.75, 0.88]), 1))
@@ -117,7 +128,7 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
     labels = np.tile((-1e4, -1e4, 1.0, 0), (_MOST_HANDS, 1))
     hands = hands[:_MOST_HANDS]
     labels[: len(hands)] = np.column_stack([hands, (abs(hands[:, :2] - _CANVAS / 2) < shown).all(1)])
-    return {"picture": pixels, "hands": labels.astype("f4"), "is_complete": np.array(is_complete, "f4")}
+    return {"picture": pixels[..., :3].copy(), "hands": labels.astype("f4"), "is_complete": pixels[..., 3] > 127}
 
 
 def _is_untouched(before: Image.Image, after: Image.Image, hand: Floats) -> bool:
@@ -134,7 +145,7 @@ def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
         photo = next(photos)
         if not photo.hands:
             places.append(background_from(rng, photo.pixels))
-        return _piece(photo, feed.model_labelled)
+        return _piece(rng, photo, not (feed.model_labelled and photo.hands))
 
     sources = {False: reused(rng, lambda: _rendered(rng, feed, places), 16, 1600), True: reused(rng, real, 3, 800)}
     backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
@@ -145,7 +156,7 @@ def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
 
 def _in_windows(batch: Batch) -> Batch:
     """Each sample cut down to a window that holds its first hand, which teaches nearly as much in half the time."""
-    pictures, hands = batch["picture"], batch["hands"].clone()
+    hands = batch["hands"].clone()
     size, shares = hands.new_tensor(_WINDOW), torch.rand_like(hands[:, 0, :2])
     room = hands.new_tensor((WIDTH, HEIGHT)) - size
     corners = torch.where(hands[:, 0, 3:] > 0, hands[:, 0, :2] - (0.2 + 0.6 * shares) * size, shares * room)
@@ -154,7 +165,8 @@ def _in_windows(batch: Batch) -> Batch:
     hands[..., 3] *= ((hands[..., :2] > 0) & (hands[..., :2] < size)).all(-1)
     columns, rows = (corners[:, [axis]] + torch.arange(_WINDOW[axis], device=hands.device) for axis in (0, 1))
     each = torch.arange(len(hands), device=hands.device)[:, None, None]
-    return batch | {"picture": pictures[each, rows[..., None], columns[:, None]], "hands": hands}
+    windows = {name: batch[name][each, rows[..., None], columns[:, None]] for name in ("picture", "is_complete")}
+    return batch | windows | {"hands": hands}
 
 
 def finder_loss(network: nn.Module, batch: Batch) -> Figures:
@@ -173,8 +185,10 @@ def finder_loss(network: nn.Module, batch: Batch) -> Figures:
     count = weights.sum().clamp(min=1)
 
     # Where labels may lack a hand, a sure vote is more likely that hand than a mistake.
-    trust = torch.where((logits > 0.5) & (batch["is_complete"][:, None, None] == 0), 0.1, 1)
+    is_complete = batch["is_complete"][:, CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
+    trust = torch.where((logits > 0.5) & ~is_complete, 0.2, 1)
     false = functional.softplus(logits) * (0.1 + logits.detach().sigmoid()) * is_clear * trust
+    false = false * (WIDTH * HEIGHT / CELL_PX**2 / logits[0].numel())  # a window stands for the whole view
     targets = torch.stack([across / (OFFSET_M * scale), down / (OFFSET_M * scale), (scale / USUAL_SCALE).log()], 1)
     errors = functional.smooth_l1_loss(votes[:, 1:], targets.clamp(-5, 5), reduction="none", beta=0.05)
     placing = (weights * (errors[:, 0] + errors[:, 1] + 4 * errors[:, 2])).sum() / count

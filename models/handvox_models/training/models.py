@@ -257,7 +257,7 @@ COLOR = Model(
     ),
     color_graphs,
     {
-        "finder": Stage(Finder, {"width": 48}, finder_samples, finder_loss, 0.3, 32, 4, rate=1.5e-3, optimizer="adamw"),
+        "finder": Stage(Finder, {"width": 48}, finder_samples, finder_loss, 0.3, 32, 4, rate=1e-3),
         "pose": Stage(ColorNet, _COLOR, color_samples, color_loss, 0.7, 48, gpu_batch_factor=4),
     },
     quantized=("pose",),
@@ -266,7 +266,8 @@ COLOR = Model(
         "The folding decoders are 128 wide, not 512, and the Earth Mover's distance is divided by the points.",
         "With either recipe, each picture is given a random exposure, white balance, tone and noise.",
         "The cloud's loss is taken on six pictures of each batch, and on 160 points of each, with either recipe.",
-        "Unless trained with --recipe paper: the encoder's first five layers stay ImageNet's.",
+        "If pose has inner_widths, the encoder's blocks are pruned to so many channels inside.",
+        "Unless trained with --recipe paper: the encoder's first five layers are not trained.",
         "Unless so trained: the crop is 128 pixels, and the second is upright and of a standard size.",
         "Unless so trained: heatmaps vote for the joints, the hand model is fitted to them, and they anchor the cloud.",
         "Unless so trained: pose and cloud are learned together. With it, the cloud's loss stays in the second phase.",

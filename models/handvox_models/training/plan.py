@@ -109,7 +109,8 @@ def _config(model: Model, name: str, plan: Plan, old: Checkpoint | None) -> dict
     stage = model.stages[name]
     config = old.config if old else stage.config
     if plan.paper_recipe:
-        config = model.paper_recipe.get(name, {}).get("config", config)
+        pruning = {key: value for key, value in config.items() if key == "inner_widths"}  # or no weights would fit
+        config = model.paper_recipe.get(name, {}).get("config", config) | pruning
     if plan.width and stage.narrows:
         config = config | {"width": stage.config["width"] * plan.width // model.stages["pose"].config["width"]}
     if plan.grid and name == "pose":

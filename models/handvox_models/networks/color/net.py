@@ -1,11 +1,13 @@
 """Figure 1: the encoder, its 512-wide code, the pose decoder and the point cloud decoder."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from handvox.pipeline.config import PipelineConfig
-from handvox_models.networks.color.encoder import Encoder
+from handvox_models.networks.color.encoder import BLOCK_WIDTHS, Encoder
 from handvox_models.networks.color.folding import CloudDecoder, Template
 from handvox_models.networks.layers import Up, conv
 from handvox_models.networks.pose import PoseOutput, cell_grid, hand_head, hand_outputs, voted_pose
@@ -29,12 +31,19 @@ class ColorNet(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, pipeline: PipelineConfig, heatmaps: bool, template: Template, width: int) -> None:
+    def __init__(
+        self,
+        pipeline: PipelineConfig,
+        heatmaps: bool,
+        template: Template,
+        width: int,
+        inner_widths: Sequence[int] = BLOCK_WIDTHS,
+    ) -> None:
         super().__init__()
         assert pipeline.pose.crop_px
         self.heatmaps, self.joint_count = heatmaps, len(pipeline.layout.joint_names)
         self.encoder, self.to_code = (
-            Encoder(keeps_stem=heatmaps),
+            Encoder(heatmaps, inner_widths),
             nn.Sequential(nn.Linear(512 + 1, CODE), nn.LayerNorm(CODE)),
         )
         self.hand_head = hand_head(CODE, 2 * _HIDDEN, extra=0 if heatmaps else self.joint_count)
