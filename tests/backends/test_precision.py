@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from handvox import HandEstimator
 from handvox.backends.onnx_edits import in_half
 from handvox.bundles.bundle import Bundle, digest
 from handvox.errors import BadBundleError, UnavailableError
+from handvox_export.rounding import rounded
 from support import mean_mm
 
 
@@ -36,6 +39,17 @@ def test_8_bits_stay_near_32(hand, depth, camera):
     exact = HandEstimator(backend="cpu-fp32")
     exact.verify()
     assert 0 < mean_mm(exact.estimate(depth, camera, mesh=True).hands[0].vertices, hand.vertices) < 1
+
+
+@given(st.integers(0, 10**6), st.sampled_from([64, 127]))
+def test_rounding_errors_cancel_within_a_filter_and_a_second_rounding_changes_nothing(seed, most):
+    filters = np.random.default_rng(seed).standard_t(3, (4, 40, 3, 3)).astype("f4")
+    filters[0] = 0
+    codes, scales = rounded(filters, most)
+    errors = (codes - filters / scales).reshape(4, -1)
+    assert abs(errors.cumsum(1)).max() < 0.501
+    assert abs(codes.astype(int)).max((1, 2, 3)).tolist() == [0, most, most, most]
+    np.testing.assert_array_equal(rounded(codes * scales, most)[0], codes)
 
 
 def test_a_backend_that_is_off_the_reference_is_refused(estimator):

@@ -154,13 +154,15 @@ def test_what_is_no_picture_is_refused(color, estimator, picture, depth, camera)
 
 
 @given(st.integers(0, 10**6))
-def test_the_crop_is_bilinear_sampling(seed):
+def test_the_crop_is_bilinear_sampling_and_black_outside(seed):
     rng = np.random.default_rng(seed)
-    pixels = rng.integers(256, size=(40, 50, 3), dtype="u1")
-    cube = square(np.append(rng.uniform(18, 22, 2), 0), rng.uniform(8, 22), rng.normal(size=3), seed % 2)
+    size = rng.choice([1, 2, 9, 40], 2)
+    pixels = rng.integers(256, size=(*size, 3), dtype="u1")
+    cube = square(np.append(rng.random(2) * size[::-1], 0), rng.uniform(2, 40), rng.normal(size=3), seed % 2)
     y, x = (np.indices((16, 16)) + 0.5) / 8 - 1
     at = np.moveaxis(cube.to_camera(np.stack([x, y, 0 * x], -1)), -1, 0)[1::-1]
-    expected = [map_coordinates(channel / 255, at, order=1) for channel in np.moveaxis(pixels, -1, 0)]
+    inside = ((at >= -0.5) & (at < size[:, None, None] - 0.5)).all(0)
+    expected = [map_coordinates(each / 255, at, order=1, mode="nearest") * inside for each in pixels.transpose(2, 0, 1)]
     np.testing.assert_allclose(cropped(pixels, cube, 16), expected, atol=1e-5)
 
 
@@ -169,10 +171,10 @@ def test_a_shrinking_crop_is_a_mean_of_nearest_pixels_and_black_outside(seed):
     rng = np.random.default_rng(seed)
     pixels = rng.integers(256, size=(40, 50, 3), dtype="u1")
     cube = square(np.append(rng.uniform(0, 45, 2), 0), rng.uniform(25, 90), rng.normal(size=3), seed % 2)
-    y, x = (np.indices((32, 32)) + 0.5) / 16 - 1
+    y, x = (np.indices((24, 24)) + 0.5) / 12 - 1
     at = np.moveaxis(cube.to_camera(np.stack([x, y, 0 * x], -1)), -1, 0)[1::-1]
     taps = [map_coordinates(each / 255, at, order=0, mode="grid-constant") for each in np.moveaxis(pixels, -1, 0)]
-    np.testing.assert_allclose(cropped(pixels, cube, 8), np.reshape(taps, (3, 8, 4, 8, 4)).mean((2, 4)), atol=1e-5)
+    np.testing.assert_allclose(cropped(pixels, cube, 8), np.reshape(taps, (3, 8, 3, 8, 3)).mean((2, 4)), atol=1e-5)
 
 
 def test_a_pictures_cloud_is_smoothed_with_its_joints(color, picture):

@@ -57,7 +57,9 @@ def pruned(checkpoint: Checkpoint, inner_widths: Sequence[int], pictures: Tensor
     old, new = COLOR.stages["pose"].build(checkpoint), ColorNet(checkpoint.pipeline_config, **config).eval()
     assert isinstance(old, ColorNet)
     own = new.state_dict()
-    new.load_state_dict({key: value if value.shape == own[key].shape else own[key] for key, value in old.state_dict().items()})
+    new.load_state_dict(
+        {key: value if value.shape == own[key].shape else own[key] for key, value in old.state_dict().items()}
+    )
     old_inputs = new_inputs = [*map(old.encoder.stem, pictures.split(_PICTURES_AT_ONCE))]
     for before, after in zip(old.encoder.blocks, new.encoder.blocks, strict=True):
         kept = _telling_channels(before, old_inputs, after.conv1.out_channels)

@@ -87,7 +87,7 @@ def warm_start_share(state: Checkpoint, budget_s: float, plan: Plan) -> float:
     A high rate shakes off what they know, and a run must be about as long as theirs to win that back.
     New data or a new input is worth the loss.
     """
-    if plan.data or plan.grid or plan.voxels:
+    if plan.data or plan.grid or plan.voxels or plan.crop_px:
         return _WARM_START_RATE
     trained_s = 60 * sum(run["minutes"] for run in state.history)
     return _WARM_START_RATE * math.sqrt(budget_s / max(trained_s, budget_s))

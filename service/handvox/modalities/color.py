@@ -131,9 +131,9 @@ class Color:
         return placements / sizes[:, None, None]
 
     def pixels(self, batch: Batch, poses: Poses, hands: FittedHands, reported_m: Floats) -> Floats:
-        """Not smoothed, since the smoothing does not see where the hand is in the picture."""
+        """As the network reads them. The fit would move them to suit a guess of depth, and smoothing sees no place."""
         views = [job.view for job in batch.jobs_of(poses.frame_index)]
-        return np.array([*map(weak_pixels, views, hands.reported_joints_m, poses.centre_m[:, 2])])
+        return np.array([*map(weak_pixels, views, poses.joints_m, poses.centre_m[:, 2])])
 
     def why_no_hand(self, job: Job) -> str:
         assert job.view.color is not None
