@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from handvox.numerics.arrays import Array
 
@@ -88,3 +88,23 @@ def random_background(rng: Generator, real: Sequence[Array] = ()) -> Array:
         _scatter(rng, picture, int(rng.choice([4, 12, 40, 90])))
         picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.5)))
     return np.asarray(picture)
+
+
+def with_a_thing(rng: Generator, background: Array, texture: Array) -> Array:
+    """A background with a shape cut from `texture` in its middle: a box or a lump, often in colours like skin's.
+
+    Without these, whatever stands out in the middle of a crop is taken for a hand.
+    """
+    count, radii = rng.choice([4, 4, 6, 12]), SIDE * rng.uniform(0.15, 0.42, 2)
+    angles = (np.arange(count) + 0.5 + rng.normal(0, 0.1, count)) * 2 * np.pi / count
+    corners = np.c_[np.cos(angles), np.sin(angles)] * radii * rng.normal(1, 0.025 * count, (count, 1)) + SIDE / 2
+    mask, thing = Image.new("L", (SIDE, SIDE)), Image.fromarray(texture)
+    ImageDraw.Draw(mask).polygon(corners.ravel().tolist(), 255)
+    if rng.random() < 0.5:  # print
+        _scatter(rng, thing, int(rng.choice([12, 40, 90])))
+    if rng.random() < 0.65:
+        dark, light = (tuple(np.sort(rng.integers(*each, 3))[::-1].tolist()) for each in ((0, 130), (40, 256)))
+        warm = ImageOps.colorize(ImageOps.autocontrast(thing.convert("L")), dark, light)
+        thing = Image.blend(thing, warm, rng.uniform(0.6, 1))
+    behind = Image.fromarray((background * np.float32(rng.choice([1, rng.uniform(0.1, 0.7)]))).astype(np.uint8))
+    return np.asarray(Image.composite(thing, behind, mask))

@@ -18,7 +18,7 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.voxels.cube import DOWN, Cube
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.stages import aligned_cube
-from handvox_models.synthesis.backgrounds import background_from, random_background
+from handvox_models.synthesis.backgrounds import background_from, random_background, with_a_thing
 from handvox_models.synthesis.pairs import with_mirror_image
 from handvox_models.synthesis.photos import empty_render, hand_render, photograph, through_a_camera
 from handvox_models.synthesis.shading import SIDE, VIEW_M
@@ -27,7 +27,7 @@ from handvox_models.training.samples import Feed, Sample
 
 CLOUD_POINTS = 160  # in a loss; the decoder folds any number
 _POOL = 2048
-_PAIRED_SHARE = 0.12
+_PAIRED_SHARE, _THING_SHARE = 0.12, 0.07
 _GUESSED_DEPTH = 0.3  # how much a guess of depth, and the rotations that follow from it, count
 
 
@@ -106,7 +106,10 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
     templates = [_template(rng) for _ in range(64)]
     while True:
         aligned, photo, made = rng.random() < 0.55 or not feed.first_looks, None, None
-        if feed.draws_data(rng):
+        if feed.first_looks and rng.random() < _THING_SHARE:
+            photo, hand = Photo("", with_a_thing(rng, next(backgrounds), next(backgrounds)), []), None
+            middle = np.array([*photo.pixels.shape[:2], 0]) / 2
+        elif feed.draws_data(rng):
             photo = next(photos)
             hand = photo.hands[rng.integers(len(photo.hands))] if photo.hands else None
             middle = np.array([*photo.pixels.shape[1::-1], 0]) / 2

@@ -30,6 +30,8 @@ from handvox.pipeline.regions import Regions
 from handvox.voxels.cube import Cube
 
 _LEAST_CROP_SCALE, _CENTRED_M = 0.65, 0.05
+# What the whole picture and a box count as, in the finder's logits. Each is one place, and not the likeliest of many.
+_WHOLE_LOGIT, _BOX_LOGIT = 2.5, 4.0
 _ERROR_BY_AXIS = np.array([0.7, 0.7, 1.4])  # a picture shows x and y much better than depth
 
 
@@ -84,9 +86,12 @@ class Color:
         places = []
         for frame in frames:
             pinhole, whole = jobs[frame].view.pinhole, _around_box(jobs[frame], config)
-            own = [(whole if _is_crop_of(place, whole) else place, logit) for place, logit in found.get(frame, ())]
+            own = [
+                (whole, max(logit, _WHOLE_LOGIT)) if _is_crop_of(place, whole) else (place, logit)
+                for place, logit in found.get(frame, ())
+            ]
             if all(logit < SURE_LOGIT and place is not whole for place, logit in own):
-                own.append((whole, config.detect.min_logit if frame in found else 0.0))
+                own.append((whole, _WHOLE_LOGIT if frame in found else _BOX_LOGIT))
             places += [(frame, pinhole.unproject(x, y, pinhole.fx / scale), logit) for (x, y, scale), logit in own]
         return proposals_at(config, places)
 
