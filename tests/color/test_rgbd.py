@@ -74,11 +74,11 @@ def test_a_poster_of_a_hand_is_no_hand(rgbd, frame, wall_m):
     assert rgbd.estimate(replace(frame, depth=np.full_like(frame.depth, wall_m))).hands == []
 
 
-def test_the_picture_of_a_hand_does_not_vouch_for_what_is_behind_it(rgbd, frame, scene):
+def test_the_picture_of_a_hand_does_not_vouch_for_what_is_behind_or_before_it(rgbd, frame, scene):
     batch, joints_m = rgbd.batch([rgbd.modality.job(frame, None, Options(), 1)]), scene.hands[0].joints_m
-    at_it, behind = (read_hand(batch, joints_m + (0, 0, z_m), True).color_logit[0] for z_m in (0, 0.2))
+    at_it, behind, before = (read_hand(batch, joints_m + (0, 0, z), True).color_logit[0] for z in (0, 0.2, -0.2))
     assert at_it > 1
-    assert behind == 0
+    assert behind == before == 0
 
 
 def test_a_colour_camera_beside_the_depth_gives_what_an_aligned_one_does(rgbd, melted, scene):

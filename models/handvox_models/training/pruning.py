@@ -6,6 +6,7 @@ gave before. Some training then wins back most of what is lost.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,7 +54,7 @@ def _refit(block: Block, inputs: Sequence[Tensor], targets: Sequence[Tensor]) ->
 @torch.no_grad()
 def pruned(checkpoint: Checkpoint, inner_widths: Sequence[int], pictures: Tensor) -> Checkpoint:
     """The `pose` stage with these widths in its eight blocks, fitted on some crops (N, 3, side, side)."""
-    config = checkpoint.config | {"inner_widths": [*inner_widths]}
+    config: dict[str, Any] = checkpoint.config | {"inner_widths": [*inner_widths]}
     old, new = COLOR.stages["pose"].build(checkpoint), ColorNet(checkpoint.pipeline_config, **config).eval()
     assert isinstance(old, ColorNet)
     own = new.state_dict()

@@ -13,7 +13,7 @@ from handvox.frames.frame import Frame
 from handvox.modalities.color_crop import cropped
 from handvox.modalities.color_finder import find_in_pictures
 from handvox.modalities.depth import Depth
-from handvox.modalities.rgbd_fusion import MOST_SUPPORT, fused, is_before, placed_by_depth, shows_anything
+from handvox.modalities.rgbd_fusion import MOST_SUPPORT, fused, is_elsewhere, placed_by_depth, shows_anything
 from handvox.modalities.votes import most_proposals
 from handvox.numerics.arrays import Floats
 from handvox.options import Options
@@ -88,7 +88,9 @@ class Rgbd(Depth):
         seen = {
             row: outputs
             for row, outputs in zip(inputs, answers, strict=True)
-            if not is_before(jobs[row].view.depth, cubes[row].to_camera(outputs["joints"] * zoom), poses.centre_m[row])
+            if not is_elsewhere(
+                jobs[row].view.depth, cubes[row].to_camera(outputs["joints"] * zoom), poses.centre_m[row]
+            )
         }
         if rows := [*seen]:
             origins_m = np.array([view.origin_m for row in rows if (view := jobs[row].view.beside)])

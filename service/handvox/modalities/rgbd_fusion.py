@@ -23,7 +23,7 @@ _PLACE_WEIGHT = 2  # of a picture over depth, in where the whole hand is across 
 # What a picture adds to a score's logit, within limits. Renders then have no more false hands than in depth.
 _EVEN_LOGIT, _LOGIT_WEIGHT, _DOUBT, MOST_SUPPORT = 2.0, 0.7, -2.0, 3.0
 _LEAST_CONTRAST = 0.012
-_PALM_M, _BEHIND_SKIN_M, _BEFORE_M = 0.03, 0.015, 0.07
+_PALM_M, _BEHIND_SKIN_M, _BEFORE_M, _FAR_BEHIND_M = 0.03, 0.015, 0.07, 0.15
 _SMALLEST_HAND, _LARGEST_HAND = 0.5, 1.7  # over the typical one, with room for the finder's error
 
 
@@ -33,11 +33,17 @@ def shows_anything(picture: Floats) -> bool:
     return bool(picture[:, quarter:-quarter:4, quarter:-quarter:4].mean(0).std() > _LEAST_CONTRAST)
 
 
-def is_before(depth: DepthImage, joints_m: Floats, centre_m: Floats) -> bool:
-    """Whether the readings under a picture's joints are well before a place, so that it shows a nearer hand."""
+def is_elsewhere(depth: DepthImage, joints_m: Floats, centre_m: Floats) -> bool:
+    """Whether the readings under a picture's joints are well before a place or far behind it: it shows another hand.
+
+    A sensor often gives thin fingers the depth of what is behind them, so that side needs more of the joints.
+    """
     columns, rows = np.rint(depth.pinhole.project(joints_m)).astype(np.int64).T.copy()
     z_m = depth.sample_m(rows, columns).diagonal()
-    return bool(2 * ((z_m > 0) & (z_m < centre_m[2] - _BEFORE_M)).sum() > (z_m > 0).sum())
+    apart_m = z_m[z_m > 0] - centre_m[2]
+    return bool(
+        2 * (apart_m < -_BEFORE_M).sum() > len(apart_m) or 4 * (apart_m > _FAR_BEHIND_M).sum() > 3 * len(apart_m)
+    )
 
 
 def placed_by_depth(job: Job, view: ColorView, hands: Centres) -> Centres:
