@@ -10,7 +10,7 @@ from handvox.frames.view import View
 from handvox.hand.layout import own_layout
 from handvox.hand.model import PosedHand
 from handvox.hand.openxr import quaternions
-from handvox.hand.skeleton import FINGER_BONES, FLEXION, FREE_ANGLES, HIGHEST_ANGLES, LOWEST_ANGLES
+from handvox.hand.skeleton import FREE_ANGLES, HIGHEST_ANGLES, LOWEST_ANGLES
 from handvox.hand.skinning import skin_hands
 from handvox.hand.template import template
 from handvox.numerics.arrays import unit
@@ -87,13 +87,6 @@ def test_the_fit_recovers_a_hand_from_its_joints_alone(seed):
     assert ((fitted.angles >= LOWEST_ANGLES) & (fitted.angles <= HIGHEST_ANGLES)).all()
     assert mean_mm(fitted.joints_m, truth.joints_m) < 2
     assert mean_mm(fitted.vertices_m(), truth.vertices_m()) < 4.5
-
-
-def test_other_joints_make_up_for_one_at_its_limit():
-    angles = np.zeros_like(LOWEST_ANGLES)
-    angles[FINGER_BONES[:, 1], FLEXION] = LOWEST_ANGLES[FINGER_BONES[:, 1], FLEXION] - 0.6
-    bent_back = PosedHand(angles).joints_m
-    assert mean_mm(fit_to_joints(bent_back, True).joints_m, bent_back) < 3.5
 
 
 @given(st.floats(0, 1), st.tuples(*[st.floats(-1, 1)] * 3))

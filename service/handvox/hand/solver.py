@@ -111,12 +111,11 @@ def _solve_hand(
         _joint_rows(joints, errors, points, jacobians, axes, wrist, (slopes, misses, weights))
         matrix[:] = 0
         for i in range(len(start)):
-            # A parameter that the last step pressed against its limit is held, so that the others make up for it.
-            at_limit = i >= SIZE and not bounds[0, i] < parameters[i] < bounds[1, i]
-            is_held = at_limit and (steps <= 0 or step[i] * (2 * parameters[i] - bounds[0, i] - bounds[1, i]) > 0)
-            stiffness = 1 / bounds[2, i] ** 2
-            matrix[i, i] = stiffness * (_LOCKED if is_held else 1)
-            step[i] = (start[i] - parameters[i]) * stiffness if steps > 0 else 0  # a spare step only parts the fingers
+            matrix[i, i] = 1 / bounds[2, i] ** 2
+            step[i] = (start[i] - parameters[i]) * matrix[i, i]
+            if steps <= 0:  # a spare step only parts the fingers, and cannot do so by an angle that is at its limit
+                at_limit = i >= SIZE and not bounds[0, i] < parameters[i] < bounds[1, i]
+                matrix[i, i], step[i] = matrix[i, i] * (_LOCKED if at_limit else 1), 0
         if steps <= 0:
             misses[: joints.size] = 0
         _add_rows(matrix, step, slopes, misses[:rows], weights)
