@@ -5,7 +5,7 @@ import numpy as np
 from handvox.numerics.arrays import Array, Floats, kernel, read_only
 from handvox.voxels.cube import DOWN, FORWARD, Cube, cube_axes
 
-_MOST_TAPS = 3  # across one of the crop's pixels, so that time does not grow with the picture
+_TAPS = 3  # across one of the crop's pixels, so that time does not grow with the picture
 _LEAST_AVERAGED = 2.6  # of the picture's pixels in one of the crop's; a bilinear sample already spans two
 
 
@@ -23,8 +23,7 @@ def cropped(pixels: Array, cube: Cube, side: int, rows: int = 0) -> Floats:
     readable, corner = read_only(pixels), cube.centre_m[:2] - (steps[0] * side + steps[1] * rows) / 2
     if cube.size_m / side < _LEAST_AVERAGED:
         return _interpolated(readable, corner, steps, side, rows)
-    taps = min(round(cube.size_m / side), _MOST_TAPS)
-    return _averaged(readable, corner, steps / taps, side, rows, taps)
+    return _averaged(readable, corner, steps / _TAPS, side, rows, _TAPS)
 
 
 @kernel
