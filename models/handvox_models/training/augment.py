@@ -9,7 +9,7 @@ from handvox.voxels.cube import Cube
 from handvox.voxels.tsdf import GRID
 
 MOST_DEGREES, SCALES, MOST_VOXELS = (40, 40, 120), (0.8, 1.2), 8
-_DIM_SHARE = 0.12
+_DIM_SHARE, _GREY_SHARE = 0.12, 0.04
 
 
 def augmented(rng: Generator, cube: Cube) -> Cube:
@@ -29,6 +29,7 @@ def relit(pixels: Tensor) -> Tensor:
     gain = torch.exp(0.35 * spread[0] + 0.07 * torch.cat([*spread[1:4]], 1))
     gain = gain * torch.where(torch.rand_like(spread[0]) < _DIM_SHARE, 0.4, 1)
     grey = pictures.mean(1, keepdim=True)
-    toned = (torch.lerp(grey, pictures, 1 + 0.3 * spread[4]) * gain).clamp(0, 1) ** torch.exp(0.25 * spread[5])
+    saturation = (1 + 0.3 * spread[4]) * (torch.rand_like(spread[0]) > _GREY_SHARE)
+    toned = (torch.lerp(grey, pictures, saturation) * gain).clamp(0, 1) ** torch.exp(0.25 * spread[5])
     noise = torch.randn(pixels.shape, device=pixels.device).permute(0, 3, 1, 2)
     return toned + noise * (0.008 * spread[6]) * (grey > 0)

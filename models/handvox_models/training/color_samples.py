@@ -19,6 +19,7 @@ from handvox.voxels.cube import DOWN, Cube
 from handvox_models.datasets.pictures import Photo, PicturedHand, pictured
 from handvox_models.stages import aligned_cube
 from handvox_models.synthesis.backgrounds import background_from, random_background, with_a_thing
+from handvox_models.synthesis.cut_outs import hand_mask
 from handvox_models.synthesis.pairs import with_mirror_image
 from handvox_models.synthesis.photos import empty_render, hand_render, photograph, through_a_camera
 from handvox_models.synthesis.shading import SIDE, VIEW_M
@@ -27,7 +28,7 @@ from handvox_models.training.samples import Feed, Sample
 
 CLOUD_POINTS = 160  # in a loss; the decoder folds any number
 _POOL = 2048
-_PAIRED_SHARE, _THING_SHARE = 0.12, 0.07
+_PAIRED_SHARE, _THING_SHARE, _CUT_OUT_SHARE = 0.12, 0.05, 0.2
 _GUESSED_DEPTH = 0.3  # how much a guess of depth, and the rotations that follow from it, count
 
 
@@ -59,6 +60,14 @@ def _cut_off(rng: Generator, picture: Array, cube: Cube, frame: Cube) -> Array:
         *(abs(o + (a - o) * edge + (b - o) * edge[:, None]) for o, a, b in zip(origin, across, along, strict=True))
     )
     return np.asarray(picture * (reach < rng.uniform(1, 1.1))[..., None])
+
+
+def _before(rng: Generator, crop: Floats, joints: Floats, background: Array) -> Floats:
+    """A crop (3, side, side) with another background behind its hand, whose `joints` are in its pixels."""
+    side = crop.shape[1]
+    mask = np.asarray(hand_mask(rng, (side, side), joints), np.float32) / 255
+    behind = cropped(background, square(np.array([*background.shape[:2], 0]) / 2, len(background) * 0.95), side)
+    return behind + mask * (crop - behind)
 
 
 def _cloud(rng: Generator, hand: PicturedHand) -> Floats:
@@ -131,7 +140,10 @@ def color_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
                 else frame
             )
         if photo:
-            picture = through_a_camera(rng, cropped(photo.pixels, cube, side) * np.float32(np.exp(rng.normal(0, 0.2))))
+            crop = cropped(photo.pixels, cube, side)
+            if hand and rng.random() < _CUT_OUT_SHARE:
+                crop = _before(rng, crop, (cube.from_camera(hand.joints) + 1) * side / 2, next(backgrounds))
+            picture = through_a_camera(rng, crop * np.float32(np.exp(rng.normal(0, 0.2))))
         else:
             assert made
             picture = photograph(rng, made, next(backgrounds), cube, side)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from handvox.modalities.color_finder import CELL_PX, HEIGHT, OFFSET_M, USUAL_SCA
 from handvox.numerics.arrays import Array, Floats
 from handvox_models.datasets.pictures import Photo, pictured
 from handvox_models.synthesis.backgrounds import background_from, random_background
+from handvox_models.synthesis.cut_outs import hand_mask
 from handvox_models.synthesis.pairs import with_mirror_image
 from handvox_models.synthesis.photos import empty_render, hand_render, whole_photograph
 from handvox_models.synthesis.shading import SIDE
@@ -30,7 +32,11 @@ _MOST_HANDS, _CANVAS = 6, np.array([WIDTH, HEIGHT])
 _SCALES = 55, 1400  # pixels a metre: from a hand of a 25th of the width to one that overfills the view
 _VOTES_M, _IGNORED_M = 0.035, 0.075  # cells this near a hand's centre vote for it; a ring around them is not scored
 _LARGEST_PX = 480
-_PAIRED_SHARE = 0.2
+_PAIRED_SHARE = 0.15
+_CUT_OUT_SHARE, _CUT_OUT_SCALES = 0.55, (110, 800)  # of the collages; and pixels a metre
+_CUT_OUT_M = 0.15  # from a cut-out's centre to its edges
+_BESIDE_SHARE, _BESIDE_M = 0.35, (0.08, 0.15)  # of the cut-outs lie this far from another hand
+_LEAST_CONTRAST = 9  # the standard deviation of grey around a rendered hand; below it, nobody would see the hand
 _WINDOW, _WINDOWS_UNTIL = (160, 128), 0.82  # the rest of a run sees the whole view
 
 
@@ -39,18 +45,28 @@ class _Piece:
     image: Image.Image
     hands: Floats  # (N, 3): column, row and scale
     is_complete: bool  # it shows no hand that has no label
+    cut_out: "_Piece | None" = None  # one of its hands alone
 
 
-def _piece(rng: Generator, photo: Photo, is_complete: bool) -> _Piece:
+def _piece(rng: Generator, photo: Photo, is_complete: bool, is_real: bool) -> _Piece:
     image = Image.fromarray(photo.pixels)
     hands = [(*hand.pixels.mean(0) + 0.5, own_layout().size(hand.joints)) for hand in photo.hands]
     step = math.ceil(max(image.size) / _LARGEST_PX)
-    image, places = image.reduce(step), np.reshape(hands, (-1, 3)) / step
+    image, places, alone = image.reduce(step), np.reshape(hands, (-1, 3)) / step, None
+    if is_real and len(places) == 1 and (abs(photo.hands[0].pixels / step / image.size - 0.5) < 0.5).all():
+        box, masked = _box(places[0], _CUT_OUT_M), image.copy()
+        masked.putalpha(hand_mask(rng, image.size, (photo.hands[0].joints + 0.5) / step))
+        alone = _Piece(masked.crop(box), places - (*box[:2], 0), True)
     if len(places) == 1 and rng.random() < _PAIRED_SHARE:
         both, centre = with_mirror_image(rng, image, (photo.hands[0].joints + 0.5) / step)
         if ((centre > 0) & (centre < image.size)).all():
             image, places = both, np.array([places[0], (*centre, places[0, 2])])
-    return _Piece(image, places, is_complete)
+    return _Piece(image, places, is_complete, alone)
+
+
+def _box(hand: Floats, reach_m: float) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.rint([*hand[:2] - reach_m * hand[2], *hand[:2] + reach_m * hand[2]]).tolist()
+    return left, top, right, bottom
 
 
 def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
@@ -59,7 +75,10 @@ def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
     pixels = whole_photograph(rng, made, background)
     hands = [pictured(hand, made.pinhole) for hand in made.hands]
     shown = [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]
-    return _piece(rng, Photo("", pixels, shown), len(shown) == len(hands))
+    piece = _piece(rng, Photo("", pixels, shown), len(shown) == len(hands), is_real=False)
+    grey = piece.image.convert("L")
+    can_be_seen = all(np.std(grey.crop(_box(hand, 0.07))) > _LEAST_CONTRAST for hand in piece.hands)
+    return piece if can_be_seen else _rendered(rng, feed, places)
 
 
 @cache
@@ -76,8 +95,8 @@ def _decoy(rng: Generator, background: Array) -> _Piece:
     return _Piece(image.resize(size, Image.Resampling.NEAREST), np.zeros((0, 3)), True)
 
 
-def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spread: float, soft: bool) -> Floats:
-    """Flipped, turned and stretched, with a hand or its middle within `spread` of the view. Returns its hands.
+def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, at: Floats, soft: bool) -> Floats:
+    """Flipped, turned and stretched, with a hand or its middle `at` a pixel. Returns its hands.
 
     The canvas's fourth channel is white where the picture surely shows no hand without a label.
     """
@@ -85,7 +104,7 @@ def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spre
     turn = np.array([[math.cos(roll), -math.sin(roll)], [math.sin(roll), math.cos(roll)]])
     matrix = turn * np.exp(rng.normal(0, 0.06, 2)) * (rng.choice([-1, 1]), 1) * zoom
     anchor = piece.hands[rng.integers(len(piece.hands)), :2] if len(piece.hands) else np.divide(piece.image.size, 2)
-    shift = _CANVAS * (0.5 + rng.uniform(-0.5, 0.5, 2) * spread) - matrix @ anchor
+    shift = at - matrix @ anchor
     image, step = piece.image, max(round(0.8 / zoom), 1)
     image = (image.reduce(step) if step > 1 else image).convert("RGBA")
     if soft:
@@ -101,6 +120,24 @@ def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, spre
     return np.column_stack([piece.hands[:, :2] @ matrix.T + shift, piece.hands[:, 2] * zoom])
 
 
+def _within(rng: Generator, share: float) -> Floats:
+    """A pixel in the middle `share` of the view."""
+    pixel: Floats = _CANVAS * (0.5 + rng.uniform(-0.5, 0.5, 2) * share)
+    return pixel
+
+
+def _with_a_cut_out(rng: Generator, canvas: Image.Image, hands: Floats, piece: _Piece) -> tuple[Image.Image, Floats]:
+    """Anywhere, or beside the first hand and of its size."""
+    scale, at = math.exp(rng.uniform(*np.log(_CUT_OUT_SCALES))), _within(rng, 0.7)
+    if len(hands) and rng.random() < _BESIDE_SHARE:
+        scale, angle = hands[0, 2], rng.normal(rng.choice([0, math.pi]), 0.7)
+        at = hands[0, :2] + np.array([math.cos(angle), math.sin(angle)]) * rng.uniform(*_BESIDE_M) * scale
+    trial = canvas.copy()
+    added = _paste(rng, trial, piece, scale / piece.hands[0, 2], at.clip(0, _CANVAS), soft=False)
+    hides = not all(_is_untouched(canvas, trial, hand, 0.025) for hand in hands)
+    return (canvas, hands) if hides else (trial, rng.permutation(np.concatenate([hands, added])))
+
+
 def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Array]) -> Sample:
     """A picture at about its own size or at any other, then small ones where they hide no hand.
 
@@ -108,8 +145,8 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
     """
     canvas = Image.fromarray(next(backgrounds)).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR).convert("RGBA")
     hands = np.zeros((0, 3))
-    with_hands = 1 + rng.choice(3, p=(0.6, 0.3, 0.1))
-    for layer in range(with_hands + rng.integers(5)):
+    with_hands = 1 + rng.choice(3, p=(0.7, 0.25, 0.05))
+    for layer in range(with_hands + rng.integers(4)):
         piece = next(pieces) if layer < with_hands else _decoy(rng, next(backgrounds))
         zoom = WIDTH / max(piece.image.size) * math.exp(rng.normal(0.05, 0.25))
         if layer or rng.random() < 0.5:
@@ -117,9 +154,12 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
             zoom = min(scale / (piece.hands[0, 2] if len(piece.hands) else 400), 4)
         trial = canvas.copy()
         large = len(piece.hands) and piece.hands[0, 2] * zoom > 500
-        added = _paste(rng, trial, piece, zoom, 0.75 if large else 0.92, soft=zoom < 0.8 and piece.image.width == SIDE)
-        if all(_is_untouched(canvas, trial, hand) for hand in hands):
+        at = _within(rng, 0.75 if large else 0.92)
+        added = _paste(rng, trial, piece, zoom, at, soft=zoom < 0.8 and piece.image.width == SIDE)
+        if all(_is_untouched(canvas, trial, hand, 0.05) for hand in hands):
             canvas, hands = trial, np.concatenate([hands, added])
+    if rng.random() < _CUT_OUT_SHARE and (alone := next(filter(None, (p.cut_out for p in islice(pieces, 3))), None)):
+        canvas, hands = _with_a_cut_out(rng, canvas, hands, alone)
     pixels, shown = np.array(canvas), _CANVAS / 2
     if (way := rng.random()) < 0.4:  # a wide picture or a square one leaves black bars
         shown = shown * ((1, rng.uniform(0.72, 0.9)) if way < 0.2 else (rng.choice([0.75, 0.75, 0.88]), 1))
@@ -131,8 +171,8 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
     return {"picture": pixels[..., :3].copy(), "hands": labels.astype("f4"), "is_complete": pixels[..., 3] > 127}
 
 
-def _is_untouched(before: Image.Image, after: Image.Image, hand: Floats) -> bool:
-    box = np.rint([*hand[:2] - 0.05 * hand[2], *hand[:2] + 0.05 * hand[2]]).tolist()
+def _is_untouched(before: Image.Image, after: Image.Image, hand: Floats, reach_m: float) -> bool:
+    box = _box(hand, reach_m)
     return before.crop(box).tobytes() == after.crop(box).tobytes()
 
 
@@ -145,7 +185,7 @@ def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:
         photo = next(photos)
         if not photo.hands:
             places.append(background_from(rng, photo.pixels))
-        return _piece(rng, photo, not (feed.model_labelled and photo.hands))
+        return _piece(rng, photo, not (feed.model_labelled and photo.hands), is_real=True)
 
     sources = {False: reused(rng, lambda: _rendered(rng, feed, places), 16, 1600), True: reused(rng, real, 3, 800)}
     backgrounds = reused(rng, lambda: random_background(rng, places), 10, 600)
