@@ -46,6 +46,8 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+# uv unpacks torch's gigabytes much faster than pip.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.base
