@@ -60,7 +60,7 @@ class Device:
             raise UnavailableError(f"--backend {extra} finds a GPU that is too old; {_NEEDS}")
         from handvox.voxels import tsdf_cuda
 
-        warnings.filterwarnings("ignore", message="Grid size .* will likely result in GPU under-utilization")
+        warnings.filterwarnings("ignore", message=".*Grid size .* GPU under-utilization")  # it may start in bold
         logging.getLogger("numba.cuda.cudadrv.driver").addFilter(_is_a_fault)
         self._cuda, self._kernel = cuda, tsdf_cuda
         self._weights = cuda.to_device(tsdf_cuda.FLAT_WEIGHTS)
