@@ -4,6 +4,10 @@ from PIL import Image
 
 from handvox import HandTracker, read_frames
 from handvox.modalities.color_finder import find_in_pictures
+from handvox.options import Options
+from handvox.pipeline.accept import new_hands
+from handvox.pipeline.poses import Proposals
+from handvox.pipeline.stages import find_hands
 from handvox_models.synthesis.photos import staged_photo
 
 
@@ -73,6 +77,20 @@ def test_a_stream_keeps_two_hands_apart_and_finds_one_that_enters(color, crop, j
     assert [hand.id for hand in hands] == [0, 1]
     for hand, place in zip(hands, places, strict=True):
         assert_at(hand, joints, *place)
+
+
+@pytest.mark.parametrize(("farther", "aside_m", "count"), [(2.5, 0, 1), (2.5, 0.15, 2), (1.1, 0, 2)])
+def test_a_fingertip_is_not_taken_for_a_far_hand_but_two_hands_may_touch(color, crop, farther, aside_m, count):
+    batch = color.batch([color.modality.job(color.frame(crop), None, Options(min_score=0.01), 4)])
+    poses = find_hands(batch)[np.zeros(2, int)]
+    tips_m = poses.joints_m[0, 4::4]
+    tip_m = tips_m[np.linalg.norm((tips_m - poses.centre_m[0])[:, :2], axis=1).argmax()]
+    place_m = (tip_m + (aside_m, 0, 0)) * farther
+    poses.joints_m[1] += place_m - poses.centre_m[1]
+    poses.centre_m[1] = poses.regions.centre_m[1] = place_m
+    poses.score_logit[1] -= 1
+    batch.jobs[0].side_hint = True  # so that the second may lie outside the picture
+    assert len(new_hands(batch, poses, Proposals(poses.regions, np.zeros(2)), batch.no_poses())) == count
 
 
 def test_real_faces_are_no_hands(real_data, color):

@@ -11,6 +11,7 @@ from handvox.pipeline.config import PipelineConfig
 from handvox.pipeline.poses import Poses, Proposals
 
 SAME_HAND_M = 0.07  # two poses whose centres are this near are of one hand
+_FAR_BEHIND, _COVERED_M = 1.5, 0.025  # a joint hides what is so many times as far away, and this near its ray
 _LEAST_IN_PICTURE = 0.6  # of a new hand's joints; with fewer, its side is a guess
 
 
@@ -56,6 +57,12 @@ def _shows_its_side(job: Job, joints_m: Floats) -> bool:
     return job.side_hint is not None or _share_within(job.view.pinhole.project(joints_m), edges) >= _LEAST_IN_PICTURE
 
 
+def _is_covered(batch: Batch, centre_m: Sequence[float], hands_m: Floats) -> bool:
+    """Whether a place is hidden by one of these hands (N, J, 3). In a picture, a finger can pass for a far hand."""
+    before_m = hands_m[hands_m[..., 2] * _FAR_BEHIND < centre_m[2]]
+    return not batch.is_apart(centre_m, before_m.tolist(), _COVERED_M)
+
+
 def new_hands(batch: Batch, poses: Poses, proposals: Proposals, followed: Poses) -> Poses:
     """The poses that are hands, and that neither a followed hand nor a better one explains; best first."""
     centres_m, proposed_m, logits = (
@@ -71,6 +78,9 @@ def new_hands(batch: Batch, poses: Poses, proposals: Proposals, followed: Poses)
                 centres_m[row], taken_m, SAME_HAND_M
             )
             is_hand = is_wanted(job, centres_m[row], logits[row]) and _shows_its_side(job, poses.joints_m[row])
+            if is_new and is_hand and taken_m:
+                better_m = np.concatenate([followed.joints_m[known], poses.joints_m[found]])
+                is_hand = not _is_covered(batch, centres_m[row], better_m)
             if is_new and (is_hand or job.insist):
                 taken_m.append(centres_m[row])
                 found.append(row)
