@@ -93,6 +93,15 @@ def test_a_fingertip_is_not_taken_for_a_far_hand_but_two_hands_may_touch(color, 
     assert len(new_hands(batch, poses, Proposals(poses.regions, np.zeros(2)), batch.no_poses())) == count
 
 
+def test_a_stream_shows_a_thing_for_a_hand_no_longer_than_single_frames_do(real_data, color):
+    pictures = [frame.color for frame in read_frames(real_data / "real/grasp", color=True)]
+    single, tracked = (
+        [len(answer(picture).hands) for picture in pictures] for answer in (color.estimate, HandTracker(color).track)
+    )
+    assert min(tracked) == 1
+    assert sum(tracked) <= sum(single) + 1
+
+
 def test_real_faces_are_no_hands(real_data, color):
     frames = [*read_frames(real_data / "real/color_faces", pictures=True)]
     assert sum(len(color.estimate(frame).hands) for frame in frames) <= len(frames) // 100

@@ -250,7 +250,7 @@ COLOR = Model(
         detect=DetectConfig(min_logit=-1.5),
         pose=PoseConfig(crop_px=128, first_size_m=0.24, faces_ray=False, wrong_side_share=0.22),
         accept=AcceptConfig(
-            detector_weight=0.42, verifier_weight=0, first_pass_weight=0.42, last_pass_weight=0.23, threshold=2.86
+            detector_weight=0.38, verifier_weight=0, first_pass_weight=0.61, last_pass_weight=0.21, threshold=3.15
         ),
         fit=FitConfig(depth_steps=0, angle_error=0.25, proportion_error=1),
         shape=ShapeConfig(()),

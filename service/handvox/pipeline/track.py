@@ -56,6 +56,12 @@ def follow(batch: Batch) -> Poses:
     return poses.keep(kept)
 
 
+def _is_sure(track: Track, followed_logit: float) -> bool:
+    """One search can be fooled by a thing in a passing light, so a new hand needs more belief, or more searches."""
+    is_proven = track.frames >= _FRAMES_TO_CONFIRM or track.belief >= _SETTLED
+    return is_proven and min(track.belief, followed_logit) >= _SURE
+
+
 def frames_to_search(batch: Batch, followed: Poses) -> list[int]:
     """Every single frame, and a stream's if it is time, or if one of its hands is in doubt or has just been lost."""
     centres_m, logits, frames = followed.centre_m.tolist(), followed.hand_logit.tolist(), []
@@ -63,7 +69,7 @@ def frames_to_search(batch: Batch, followed: Poses) -> list[int]:
         if job.tracks and rows and job.tracks.frames_since_search < _SEARCH_EVERY:
             tracks = [followed.tracks[row] for row in rows]
             all_sure = all(
-                min(track.belief, logits[row]) >= _SURE and accept.is_wanted(job, centres_m[row], track.belief)
+                _is_sure(track, logits[row]) and accept.is_wanted(job, centres_m[row], track.belief)
                 for row, track in zip(rows, tracks, strict=True)
             )
             just_lost = any(track.unseen_s < BROKEN_AFTER_S for track in job.tracks.absent(tracks))
