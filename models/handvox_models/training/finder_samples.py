@@ -77,7 +77,7 @@ def _rendered(rng: Generator, feed: Feed, places: deque[Array]) -> _Piece:
     shown = [hand for hand in hands if abs(hand.pixels.mean(0) / SIDE - 0.5).max() < 0.5]
     piece = _piece(rng, Photo("", pixels, shown), len(shown) == len(hands), is_real=False)
     grey = piece.image.convert("L")
-    can_be_seen = all(np.std(grey.crop(_box(hand, 0.07))) > _LEAST_CONTRAST for hand in piece.hands)
+    can_be_seen = all(np.asarray(grey.crop(_box(hand, 0.07))).std() > _LEAST_CONTRAST for hand in piece.hands)
     return piece if can_be_seen else _rendered(rng, feed, places)
 
 
@@ -144,7 +144,7 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
     Most small ones are decoys with no hand, so that a thing that stands out is not taken for one.
     """
     canvas = Image.fromarray(next(backgrounds)).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR).convert("RGBA")
-    hands = np.zeros((0, 3))
+    hands: Floats = np.zeros((0, 3))
     with_hands = 1 + rng.choice(3, p=(0.7, 0.25, 0.05))
     for layer in range(with_hands + rng.integers(4)):
         piece = next(pieces) if layer < with_hands else _decoy(rng, next(backgrounds))

@@ -72,7 +72,7 @@ def new_hands(batch: Batch, poses: Poses, proposals: Proposals, followed: Poses)
     )
     kept, known_rows = [], batch.rows_by_frame(followed.frame_index)
     for job, rows, known in zip(batch.jobs, batch.rows_by_frame(poses.frame_index), known_rows, strict=True):
-        taken_m, found = followed.centre_m[known].tolist(), []
+        taken_m, found = followed.centre_m[known].tolist(), list[int]()
         for row in sorted(rows, key=lambda row: -logits[row]):
             is_new = batch.is_apart(proposed_m[row], taken_m, batch.modality.near_a_hand_m) and batch.is_apart(
                 centres_m[row], taken_m, SAME_HAND_M
