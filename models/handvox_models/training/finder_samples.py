@@ -2,9 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -95,7 +95,7 @@ def _decoy(rng: Generator, background: Array) -> _Piece:
     return _Piece(image.resize(size, Image.Resampling.NEAREST), np.zeros((0, 3)), True)
 
 
-def _paste(rng: Generator, canvas: Image.Image, piece: _Piece, zoom: float, at: Floats, soft: bool) -> Floats:
+def _paste(rng: Generator, piece: _Piece, zoom: float, at: Floats, soft: bool, canvas: Image.Image) -> Floats:
     """Flipped, turned and stretched, with a hand or its middle `at` a pixel. Returns its hands.
 
     The canvas's fourth channel is white where the picture surely shows no hand without a label.
@@ -126,16 +126,26 @@ def _within(rng: Generator, share: float) -> Floats:
     return pixel
 
 
+def _unless_it_hides(
+    canvas: Image.Image, hands: Floats, reach_m: float, paste: Callable[[Image.Image], Floats]
+) -> tuple[Image.Image, Floats]:
+    """The canvas and its hands after a paste, or as they were if that changes anything within `reach_m` of a hand."""
+    trial = canvas.copy()
+    added, boxes = paste(trial), (_box(hand, reach_m) for hand in hands)
+    if all(canvas.crop(box).tobytes() == trial.crop(box).tobytes() for box in boxes):
+        return trial, np.concatenate([hands, added])
+    return canvas, hands
+
+
 def _with_a_cut_out(rng: Generator, canvas: Image.Image, hands: Floats, piece: _Piece) -> tuple[Image.Image, Floats]:
     """Anywhere, or beside the first hand and of its size."""
     scale, at = math.exp(rng.uniform(*np.log(_CUT_OUT_SCALES))), _within(rng, 0.7)
     if len(hands) and rng.random() < _BESIDE_SHARE:
         scale, angle = hands[0, 2], rng.normal(rng.choice([0, math.pi]), 0.7)
         at = hands[0, :2] + np.array([math.cos(angle), math.sin(angle)]) * rng.uniform(*_BESIDE_M) * scale
-    trial = canvas.copy()
-    added = _paste(rng, trial, piece, scale / piece.hands[0, 2], at.clip(0, _CANVAS), soft=False)
-    hides = not all(_is_untouched(canvas, trial, hand, 0.025) for hand in hands)
-    return (canvas, hands) if hides else (trial, rng.permutation(np.concatenate([hands, added])))
+    paste = partial(_paste, rng, piece, scale / piece.hands[0, 2], at.clip(0, _CANVAS), False)
+    canvas, shown = _unless_it_hides(canvas, hands, 0.025, paste)
+    return canvas, rng.permutation(shown) if len(shown) > len(hands) else hands  # a window holds the first
 
 
 def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Array]) -> Sample:
@@ -152,12 +162,9 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
         if layer or rng.random() < 0.5:
             scale = math.exp(rng.uniform(*np.log((_SCALES[0], 260) if layer else _SCALES)))
             zoom = min(scale / (piece.hands[0, 2] if len(piece.hands) else 400), 4)
-        trial = canvas.copy()
         large = len(piece.hands) and piece.hands[0, 2] * zoom > 500
-        at = _within(rng, 0.75 if large else 0.92)
-        added = _paste(rng, trial, piece, zoom, at, soft=zoom < 0.8 and piece.image.width == SIDE)
-        if all(_is_untouched(canvas, trial, hand, 0.05) for hand in hands):
-            canvas, hands = trial, np.concatenate([hands, added])
+        at, soft = _within(rng, 0.75 if large else 0.92), zoom < 0.8 and piece.image.width == SIDE
+        canvas, hands = _unless_it_hides(canvas, hands, 0.05, partial(_paste, rng, piece, zoom, at, soft))
     if rng.random() < _CUT_OUT_SHARE and (alone := next(filter(None, (p.cut_out for p in islice(pieces, 3))), None)):
         canvas, hands = _with_a_cut_out(rng, canvas, hands, alone)
     pixels, shown = np.array(canvas), _CANVAS / 2
@@ -169,11 +176,6 @@ def _collage(rng: Generator, pieces: Iterator[_Piece], backgrounds: Iterator[Arr
     hands = hands[:_MOST_HANDS]
     labels[: len(hands)] = np.column_stack([hands, (abs(hands[:, :2] - _CANVAS / 2) < shown).all(1)])
     return {"picture": pixels[..., :3].copy(), "hands": labels.astype("f4"), "is_complete": pixels[..., 3] > 127}
-
-
-def _is_untouched(before: Image.Image, after: Image.Image, hand: Floats, reach_m: float) -> bool:
-    box = _box(hand, reach_m)
-    return before.crop(box).tobytes() == after.crop(box).tobytes()
 
 
 def finder_samples(rng: Generator, feed: Feed) -> Iterator[Sample]:

@@ -57,7 +57,7 @@ def follow(batch: Batch) -> Poses:
 
 
 def _is_sure(track: Track, followed_logit: float) -> bool:
-    """One search can be fooled by a thing in a passing light, so a new hand needs more belief, or more searches."""
+    """One search can take a thing for a hand, so a new hand needs more belief, or more searches."""
     is_proven = track.frames >= _FRAMES_TO_CONFIRM or track.belief >= _SETTLED
     return is_proven and min(track.belief, followed_logit) >= _SURE
 
