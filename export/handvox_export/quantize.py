@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.helper import make_node
 
 from handvox.backends.base import Buffers
 from handvox.backends.cpu import CpuBackend
@@ -71,13 +72,14 @@ def calibration_inputs(bundle: Bundle, graphs: Sequence[str]) -> dict[str, list[
     return recorder.inputs
 
 
+def _shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
+    values = onnx.shape_inference.infer_shapes(model).graph.value_info
+    return {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in values}
+
+
 def _widen_stacks(model: onnx.ModelProto) -> None:
     """Give a convolution's stacked inputs blank channels up to a multiple of four, which the fastest kernels need."""
-    graph = model.graph
-    shapes = {
-        value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-        for value in onnx.shape_inference.infer_shapes(model).graph.value_info
-    }
+    graph, shapes = model.graph, _shapes(model)
     weights = {tensor.name: tensor for tensor in graph.initializer}
     for stack in (node for node in graph.node if node.op_type == "Concat"):
         name = stack.output[0]
@@ -89,6 +91,32 @@ def _widen_stacks(model: onnx.ModelProto) -> None:
             stack.input.append(f"{name}.blank")
             graph.initializer.append(numpy_helper.from_array(np.zeros((1, missing, *shape[2:]), "f4"), stack.input[-1]))
     del graph.value_info[:]
+
+
+def _enlarge_by_gathering(model: onnx.ModelProto, hidden: set[str]) -> None:
+    """Double a map by copying whole pixels, then whole rows. ONNX Runtime's 8-bit Resize copies one byte at a time."""
+    graph, shapes, nodes, unused = model.graph, _shapes(model), [], set[str]()
+    for node in graph.node:
+        if node.op_type != "Resize" or node.name not in hidden:
+            nodes.append(node)
+            continue
+        name, (height, width) = node.name, shapes[node.input[0]][2:]
+        for table, size in (("rows", height), ("columns", width)):
+            graph.initializer.append(numpy_helper.from_array(np.arange(2 * size) // 2, f"{name}.{table}"))
+        steps = [
+            make_node("Transpose", node.input[:1], [f"{name}.pixels"], f"{name}.to_pixels", perm=(0, 2, 3, 1)),
+            make_node("Gather", [f"{name}.pixels", f"{name}.columns"], [f"{name}.wide"], f"{name}.widen", axis=2),
+            make_node("Gather", [f"{name}.wide", f"{name}.rows"], [f"{name}.tall"], f"{name}.heighten", axis=1),
+            make_node("Transpose", [f"{name}.tall"], node.output, name, perm=(0, 3, 1, 2)),
+        ]
+        nodes += steps
+        unused.update(node.input[1:])
+        hidden.update(step.name for step in steps)
+    del graph.node[:]
+    graph.node.extend(nodes)
+    unused.difference_update(name for node in nodes for name in node.input)
+    for tensor in [each for each in graph.initializer if each.name in unused]:
+        graph.initializer.remove(tensor)
 
 
 def _round_filters(graph: onnx.GraphProto, nodes: set[str]) -> None:
@@ -106,6 +134,7 @@ def quantize(data: bytes, samples: list[Buffers], has_outliers: bool) -> bytes:
     """
     model = folded(data, batch=1)
     _round_filters(model.graph, hidden := hidden_nodes(model.graph))
+    _enlarge_by_gathering(model, hidden)
     _widen_stacks(model)
     from onnxruntime.quantization import CalibrationMethod, QuantType, quantize_static  # once telemetry is off
 

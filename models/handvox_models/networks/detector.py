@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from handvox.modalities.depth_views import HEIGHT, WIDTH
 from handvox.pipeline.config import PipelineConfig
-from handvox_models.networks.layers import Relief, Up, conv, down
+from handvox_models.networks.layers import Up, conv, down, relief
 
 _VOTE_UNIT_M = 0.05
 
@@ -23,7 +22,6 @@ class Detector(nn.Module):
         self.up_fine = Up(middle, fine, conv(fine, fine, 1))
         self.head = nn.Conv2d(fine, 4, 1)
         nn.init.constant_(self.head.get_parameter("bias")[:1], -4)
-        self.relief = Relief(HEIGHT, WIDTH)
 
     def forward(self, depth_m: Tensor, focal: Tensor) -> Tensor:
         """Depth (N, 128, 160) and focal lengths (N,) to (N, 4, 32, 40), for every fourth pixel.
@@ -34,8 +32,8 @@ class Detector(nn.Module):
             valid = (depth_m[:, None] > 0).float()
             z_m = (depth_m[:, None] + (1 - valid) * 4).clamp(max=4)
             log_z, focal = z_m.log(), focal.view(-1, 1, 1, 1)
-            relief, size = self.relief(log_z), (log_z + (5 - focal.log())) * valid
-            shape = *(each * (focal * 0.35) for each in relief), relief[2] * z_m * 8
+            slopes, size = relief(log_z), (log_z + (5 - focal.log())) * valid
+            shape = *(each * (focal * 0.35) for each in slopes), slopes[2] * z_m * 8
             stacked = torch.cat([valid, size, *(each.clamp(-1, 1) for each in shape)], 1)
         fine = self.fine(stacked.contiguous(memory_format=torch.channels_last) if self.training else stacked)
         middle = self.middle(fine)

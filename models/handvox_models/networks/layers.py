@@ -70,23 +70,18 @@ def cell_centres(cells: int, device: torch.device | None = None) -> Tensor:
     return (torch.arange(cells, device=device) + 0.5) * (2 / cells) - 1
 
 
-class Relief(nn.Module):
+def _sums_of_five(padded: Tensor, axis: int) -> Tensor:
+    size = padded.shape[axis] - 4
+    pairs = padded.narrow(axis, 0, size + 2) + padded.narrow(axis, 1, size + 2)
+    return pairs.narrow(axis, 0, size) + pairs.narrow(axis, 2, size) + padded.narrow(axis, 4, size)
+
+
+def relief(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Of (N, 1, H, W): the slope along x, the slope along y, and the height over the 5 x 5 neighbourhood.
 
-    By banded matrices, since runtimes are slow at a convolution of one channel.
+    By shifted copies, since runtimes are slow at a convolution of one channel.
     """
-
-    slope_x: Tensor
-    slope_y: Tensor
-    mean_x: Tensor
-    mean_y: Tensor
-
-    def __init__(self, height: int, width: int) -> None:
-        super().__init__()
-        for axis, size, sign in (("x", width, 1), ("y", height, -1)):
-            apart = torch.arange(size)[:, None] - torch.arange(size)
-            self.register_buffer(f"slope_{axis}", (apart.abs() == 1) * apart * (sign / 2), persistent=False)
-            self.register_buffer(f"mean_{axis}", (apart.abs() <= 2) / 5, persistent=False)
-
-    def forward(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return z @ self.slope_x, self.slope_y @ z, z - self.mean_y @ z @ self.mean_x
+    padded = functional.pad(z, (2, 2, 2, 2))
+    slope_x = padded[..., 2:-2, 3:-1] - padded[..., 2:-2, 1:-3]
+    slope_y = padded[..., 3:-1, 2:-2] - padded[..., 1:-3, 2:-2]
+    return slope_x * 0.5, slope_y * 0.5, z - _sums_of_five(_sums_of_five(padded, 2), 3) * 0.04

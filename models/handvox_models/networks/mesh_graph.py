@@ -1,5 +1,7 @@
 """A coarse graph over the hand's mesh. Moving its nodes moves the vertices smoothly, at a quarter of the cost."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from scipy.sparse import coo_matrix
@@ -57,4 +59,6 @@ class MeshGraph(nn.Module):
 
     def to_vertices(self, moves: Tensor) -> Tensor:
         """Moves of the nodes (N, nodes, 3) to moves of the vertices (N, V, 3)."""
-        return (gather(moves, self.carriers) * self.shares).sum(1)
+        return reduce(
+            torch.add, (gather(moves, rows) * share for rows, share in zip(self.carriers, self.shares, strict=True))
+        )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from handvox.hand.skeleton import FREE_ANGLES
 from handvox.pipeline.config import PipelineConfig
@@ -46,17 +47,22 @@ def cell_grid(side: int) -> Tensor:
     return torch.stack([x, y, 0 * x, *(0 * x + unit for unit in _OFFSET_UNITS)]).view(6, 1, -1)
 
 
-def voted_pose(maps: Tensor, cells: Tensor, hand: Tensor) -> PoseOutput:
-    """From each cell's logit, 3D offset and log error for each joint (N, 5 J, H, W), and `hand_head`'s values."""
-    maps = torch.unflatten(maps.contiguous().float().flatten(2), 1, (5, -1))
-    heatmaps, votes = maps[:, 0].softmax(-1), maps[:, 1:4] * cells[3:] + cells[:3]
-    return PoseOutput(
-        (heatmaps[:, None] * votes).sum(-1).transpose(1, 2),
-        (heatmaps.detach() * maps[:, 4]).sum(-1) - 2.5,
-        *hand_outputs(hand),
-        maps[:, 0].log_softmax(-1),
-        votes,
-    )
+def voted_pose(head: nn.Module, features: Tensor, cells: Tensor, hand: Tensor) -> PoseOutput:
+    """`head` turns each cell's features (N, C, H, W) into a logit, a 3D offset and a log error for each joint.
+
+    It is linear, so the mean of the votes is the vote of the mean features. Only training needs each cell's vote.
+    """
+    weight = head.get_parameter("weight").view(5, -1, features.shape[1])
+    bias = head.get_parameter("bias").view(5, -1)
+    with torch.autocast(features.device.type, enabled=False):
+        features = features.float()
+        logits = functional.conv2d(features, weight[0, ..., None, None], bias[0]).flatten(2)
+        heatmaps, rows = logits.softmax(-1), features.permute(0, 2, 3, 1).flatten(1, 2)
+        offsets = ((heatmaps @ rows)[:, None] * weight[1:4]).sum(-1) + bias[1:4]
+        joints = offsets.transpose(1, 2) * cells[3:, 0, 0] + heatmaps @ cells[:3, 0].T
+        log_errors = ((heatmaps.detach() @ rows) * weight[4]).sum(-1) + (bias[4] - 2.5)
+        each = torch.unflatten(functional.linear(rows, weight[1:4].flatten(0, 1), bias[1:4].flatten()).mT, 1, (3, -1))
+    return PoseOutput(joints, log_errors, *hand_outputs(hand), logits.log_softmax(-1), each * cells[3:] + cells[:3])
 
 
 class PoseNet(nn.Module):
@@ -100,4 +106,5 @@ class PoseNet(nn.Module):
         summary = self.summarize(coarse)
         middle = self.up_middle(coarse + self.spread(summary)[..., None, None], middle)
         hand = self.hand_head(torch.cat([summary, middle.mean((2, 3))], 1)).float()
-        return voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand)
+        widen, head = self.cell_head
+        return voted_pose(head, widen(self.up_fine(middle, fine)), self.cells, hand)

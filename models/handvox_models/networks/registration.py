@@ -26,7 +26,10 @@ class GraphBlock(nn.Module):
         own = self.narrow(x)
         shares = torch.full((1, len(neighbours)), 1 / len(neighbours), device=x.device)
         around = (shares @ gather(own, neighbours).flatten(2)).view_as(own)  # a mean, as the faster product
-        update: Tensor = self.widen(torch.cat([own, around, own.mean(1, keepdim=True).expand_as(own)], -1))
+        # The mean of all nodes is the same for each, so its share of the first layer is worked out once.
+        near, whole = self.widen.get_parameter("0.weight").split(x.shape[-1], 1)
+        shared = functional.linear(own.mean(1, keepdim=True), whole, self.widen.get_parameter("0.bias"))
+        update: Tensor = self.widen[1:](functional.linear(torch.cat([own, around], -1), near) + shared)
         return x + update
 
 

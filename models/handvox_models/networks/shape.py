@@ -75,7 +75,8 @@ class ShapeNet(nn.Module):
         """`joints` (N, J, 3) and the template `posed` on them (N, V, 3) are in cube coordinates."""
         features = self.features(columns * 0 if self.inputs == "heatmaps" else columns)
         picked = features.flatten(2).gather(2, self.nearest.expand(*features.shape[:2], -1))
-        resampled = torch.unflatten(picked, 2, (SHAPE_GRID, SHAPE_GRID))
+        seen_z, others = torch.unflatten(picked, 2, (SHAPE_GRID, SHAPE_GRID)).split([1, COLUMN_FEATURES - 1], 1)
+        resampled = torch.cat([seen_z, others], 1)
         bumps = torch.exp((joints[..., :2, None] - self.cells).square() * -60)
         heatmaps = bumps[:, :, 1, :, None] * bumps[:, :, 0, None, :]
         heatmaps = heatmaps * 0 if self.inputs == "voxels" else heatmaps
@@ -88,10 +89,10 @@ class ShapeNet(nn.Module):
         raw = _shuffled(self.span_head, fine).chunk(3, 1)
 
         # A span is the quadratic: peak - sharpness x (z - middle)^2. The first starts at the seen surface.
-        seen_z = resampled[:, :1].clamp(-0.8, 0.8)
+        seen_z = seen_z.clamp(-0.8, 0.8)
         middle_z = raw[0] * 0.15 + torch.cat([seen_z + 0.08, 0 * seen_z], 1)
         peak, sharpness = raw[1] * 3 - 3, torch.exp(raw[2].clamp(-3, 3) + 5)
         spans = torch.cat([peak - sharpness * middle_z * middle_z, 2 * sharpness * middle_z, -sharpness], 1)
         with torch.autocast(columns.device.type, enabled=False):
-            surface = moves * 0.3 if posed is None else posed + self.weights @ (moves * 0.02)
+            surface = moves * 0.3 if posed is None else posed + ((moves * 0.02).mT @ self.weights.T).mT
         return ShapeOutput(surface, spans, self.context_head(fine).float(), features[:, :1])

@@ -7,7 +7,7 @@ import numpy as np
 from torch import nn
 
 from handvox.backends.base import Buffers
-from handvox.backends.cpu import CpuBackend
+from handvox.voxels.kinds import voxelize
 from handvox_models.networks.graphs import Graph
 
 
@@ -15,7 +15,7 @@ class TorchBackend:
     """One graph after another, voxelizing on the CPU."""
 
     name, precision, batch_size = "torch", "fp32", 8
-    voxelize = staticmethod(CpuBackend.voxelize)
+    voxelize = staticmethod(voxelize)
 
     def __init__(self, graphs: Mapping[str, Graph], networks: Mapping[str, nn.Module], device: str = "cpu") -> None:
         """`networks` are by stage, and on `device`."""

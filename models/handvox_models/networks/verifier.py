@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from handvox.modalities.depth_views import CROP_M, CROP_PX
 from handvox.pipeline.config import PipelineConfig
-from handvox_models.networks.layers import Relief, cell_centres, conv, down
+from handvox_models.networks.layers import cell_centres, conv, down, relief
 
 _FLAT_CHANNELS, _FLAT_CELLS, _HAND_M = 32, 6, 0.08
 
@@ -27,7 +27,7 @@ class Verifier(nn.Module):
             nn.BatchNorm1d(summary),
             nn.ReLU(),
         )
-        self.head, self.relief = nn.Linear(summary, 2), Relief(CROP_PX, CROP_PX)
+        self.head = nn.Linear(summary, 2)
         near_middle = torch.exp(-(cell_centres(CROP_PX) * (CROP_M / 2 / _HAND_M)).square() / 2)
         self.register_buffer("middle", near_middle[:, None] * near_middle, persistent=False)
 
@@ -37,8 +37,8 @@ class Verifier(nn.Module):
             valid = (crop_m[:, None] > 0).float()
             behind = ((crop_m[:, None] - centre_z_m.view(-1, 1, 1, 1)) * (2 / CROP_M) * valid + 1 - valid).clamp(-1, 1)
             near = (behind * (CROP_M / 2 / _HAND_M)).clamp(-1, 1)
-            relief = (each.clamp(-1, 1) for each in self.relief(behind * (CROP_PX / 4)))
-            stacked = torch.cat([valid, behind, near, 1 - near.abs(), valid * self.middle, *relief], 1)
+            shape = (each.clamp(-1, 1) for each in relief(behind * (CROP_PX / 4)))
+            stacked = torch.cat([valid, behind, near, 1 - near.abs(), valid * self.middle, *shape], 1)
         stacked = stacked.contiguous(memory_format=torch.channels_last) if self.training else stacked
         logits: Tensor = self.head(self.body(stacked)).float()
         return logits

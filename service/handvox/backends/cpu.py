@@ -11,10 +11,16 @@ from llvmlite.binding import get_host_cpu_features
 from handvox.backends.base import Buffers
 from handvox.bundles.bundle import INT8_ENDING, Bundle
 from handvox.frames.pinhole import DepthImage
+from handvox.system.helpers import shared_map
 from handvox.voxels.cube import Cube
-from handvox.voxels.kinds import VOXELIZERS, VoxelKind
+from handvox.voxels.kinds import VoxelKind, voxelize
 
-_NOT_WORTH_THREADS = {("depth", "register"), ("color", "cloud")}  # these graphs' steps are too small to share out
+# These graphs' steps are too small to share out, so each thread takes whole samples.
+_SMALL_GRAPHS = {
+    "depth": {"verifier", "shape", "register"},
+    "paper": {"verifier"},
+    "color": {"cloud"},
+}
 
 
 def runtime() -> Any:
@@ -70,21 +76,23 @@ class CpuBackend:
         onnxruntime = runtime()
         self._sessions, self._graphs = {}, bundle.manifest["graphs"]
         weight_bits = bundle.manifest.get("int8_weight_bits", 8)
+        self._threads, self._small = threads, _SMALL_GRAPHS[bundle.manifest["kind"]]
         for name, file in files.items():
-            is_small = (bundle.manifest["kind"], name) in _NOT_WORTH_THREADS
-            options = _session_options(1 if is_small else threads, weight_bits)
+            options = _session_options(1 if name in self._small else threads, weight_bits)
             if file.endswith(INT8_ENDING) and bundle.manifest.get("shared_weights"):
                 weights = bundle.read(f"{name}.onnx")
                 options.add_external_initializers_from_files_in_memory([f"{name}.onnx"], [weights], [len(weights)])
             self._sessions[name] = onnxruntime.InferenceSession(bundle.read(file), options, self._providers)
         _backends.add(self)
 
-    @staticmethod
-    def voxelize(images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:
-        return list(map(VOXELIZERS[kind], images, cubes))
+    def voxelize(self, images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:
+        return voxelize(images, cubes, kind, self._threads)
 
     def run(self, graphs: Sequence[str], samples: Sequence[Buffers], fetch: Sequence[str] = ()) -> list[Buffers]:
-        return [dict(output for graph in graphs for output in self._run(graph, inputs)) for inputs in samples]
+        def outputs(inputs: Buffers) -> Buffers:
+            return dict(output for graph in graphs for output in self._run(graph, inputs))
+
+        return shared_map(outputs, samples, self._threads if self._small.issuperset(graphs) else 1)
 
     def _run(self, graph: str, inputs: Buffers) -> Iterator[tuple[str, Any]]:
         names = self._graphs[graph]

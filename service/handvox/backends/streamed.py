@@ -15,13 +15,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from handvox.backends.base import Buffers
-from handvox.backends.cpu import CpuBackend
 from handvox.backends.device import Device, Event
 from handvox.backends.memory import Lease, OnDevice, Pool
 from handvox.bundles.bundle import Bundle
 from handvox.frames.pinhole import DepthImage
 from handvox.voxels.cube import Cube
-from handvox.voxels.kinds import GPU_KINDS, VOXEL_SHAPES, VoxelKind
+from handvox.voxels.kinds import GPU_KINDS, VOXEL_SHAPES, VoxelKind, voxelize
 
 BATCH_SIZES = (1, 4, 16)
 
@@ -75,7 +74,7 @@ class StreamedBackend:
 
     def voxelize(self, images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind) -> list[Any]:
         if kind not in GPU_KINDS:
-            return CpuBackend.voxelize(images, cubes, kind)
+            return voxelize(images, cubes, kind)
         self._gpu.attach()
         size, stream = math.prod(VOXEL_SHAPES[kind]), self._voxel_stream
         out = self._pool.take(len(cubes) * size)

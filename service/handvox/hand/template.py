@@ -10,12 +10,13 @@ from handvox.numerics.arrays import Floats, Integers, kernel, unit
 
 
 def vertex_normals(vertices: Floats, faces: Integers) -> Floats:
-    return unit(_area_sums(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32)))
+    sums = np.zeros(vertices.shape, np.float32)
+    _add_areas(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32), sums)
+    return unit(sums)
 
 
 @kernel
-def _area_sums(vertices: Floats, faces: Integers) -> Floats:
-    sums = np.zeros_like(vertices)
+def _add_areas(vertices: Floats, faces: Integers, sums: Floats) -> None:
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         for i in range(3):
@@ -24,7 +25,6 @@ def _area_sums(vertices: Floats, faces: Integers) -> Floats:
             area -= (vertices[b, k] - vertices[a, k]) * (vertices[c, j] - vertices[a, j])
             for corner in (a, b, c):
                 sums[corner, i] += area
-    return sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,14 +49,15 @@ def best_similarity(points: Floats, targets: Floats) -> tuple[Floats, Floats]:
 
 def farthest_first(points: Floats, count: int) -> Integers:
     """The indices of `count` evenly spread points of (N, 3): each is the farthest from those before it."""
-    return _farthest_first(np.ascontiguousarray(points.T, np.float32), min(count, len(points)))
+    chosen, nearest = np.zeros(min(count, len(points)), np.int64), np.full(len(points), np.inf, np.float32)
+    ranks = nearest.view(np.int32)  # in the same order, and a maximum of integers vectorizes
+    _choose_farthest(np.ascontiguousarray(points.T, np.float32), nearest, ranks, chosen)
+    return chosen
 
 
 @kernel
-def _farthest_first(points: Floats, count: int) -> Integers:
-    chosen, nearest = np.zeros(count, np.int64), np.full(points.shape[1], np.inf, np.float32)
-    ranks = nearest.view(np.int32)  # in the same order, and a maximum of integers vectorizes
-    for k in range(1, count):
+def _choose_farthest(points: Floats, nearest: Floats, ranks: Integers, chosen: Integers) -> None:
+    for k in range(1, len(chosen)):
         x, y, z = points[0, chosen[k - 1]], points[1, chosen[k - 1]], points[2, chosen[k - 1]]
         nearest[chosen[k - 1]], best, best_start = -1, np.int32(-(2**31)), 0
         for start in range(0, len(nearest), _RUN):
@@ -68,8 +69,9 @@ def _farthest_first(points: Floats, count: int) -> Integers:
                 most = max(most, own_ranks[i])
             if most > best:
                 best, best_start = most, start
-        chosen[k] = best_start + ranks[best_start : best_start + _RUN].argmax()
-    return chosen
+        chosen[k] = best_start
+        while ranks[chosen[k]] < best:
+            chosen[k] += 1
 
 
 def axes_from(y: Floats, z_hint: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """The pose network's possible inputs, by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from handvox.frames.pinhole import DepthImage
 from handvox.numerics.arrays import Floats
+from handvox.system.helpers import shared_map
 from handvox.voxels.cube import Cube
 from handvox.voxels.other_inputs import accurate_tsdf, directional_tsdf, point_occupancy
 from handvox.voxels.tsdf import COLUMN_SUMS, GRID, projective_tsdf, tsdf_columns
@@ -21,3 +22,8 @@ VOXELIZERS: dict[VoxelKind, Callable[[DepthImage, Cube], Floats]] = {
 VOXEL_SHAPES: dict[VoxelKind, tuple[int, ...]] = dict.fromkeys(VOXELIZERS, (GRID, GRID, GRID))
 VOXEL_SHAPES |= {"columns": (COLUMN_SUMS, GRID, GRID), "directional": (3, GRID, GRID, GRID)}
 GPU_KINDS: tuple[VoxelKind, ...] = ("columns", "tsdf")  # a GPU backend makes the others on the CPU
+
+
+def voxelize(images: Sequence[DepthImage], cubes: Sequence[Cube], kind: VoxelKind, threads: int = 1) -> list[Floats]:
+    """Each cube in its image, on the CPU."""
+    return shared_map(lambda pair: VOXELIZERS[kind](*pair), [*zip(images, cubes, strict=True)], threads)

@@ -14,10 +14,9 @@ TRUNCATION_VOXELS = 3.0
 COLUMN_SUMS = 4
 
 _BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS = 8, 8, 22
-_BRICK = _BRICK_COLUMNS, _BRICK_ROWS, _BRICK_LAYERS
-_BRICK_RADIUS = float(np.linalg.norm(_BRICK)) / (2 * TRUNCATION_VOXELS)
+_BRICK_RADIUS = math.hypot(_BRICK_LAYERS, _BRICK_ROWS, _BRICK_COLUMNS) / (2 * TRUNCATION_VOXELS)
 _LEAST_PIXELS_PER_VOXEL = 1.4
-_BLOCK, _LAST_BIT = 4, 60
+_BLOCK, _LAST_BIT = 4, 30
 _Voxel = tuple[int, int, int]
 NEAREST, _NO_READING = 1.0, 1e6
 _LAYER_Z = (np.arange(GRID) + 0.5) * (2 / GRID) - 1
@@ -58,7 +57,9 @@ def framing(depth: DepthImage, cube: Cube) -> tuple[Floats, Floats, Array, Array
     full, per_metre = depth.pinhole, GRID / (TRUNCATION_VOXELS * cube.size_m)
     intrinsics = np.array([full.fx, full.fy, full.cx, full.cy], np.float32)
     stride = pixel_stride(full, cube)
-    lattice, rows, columns = _frame_cube(cube.centre_m * per_metre, cube.axes, intrinsics, depth.values.shape, stride)
+    lattice = np.empty((4, 3), np.float32)
+    edges = _frame_cube(cube.centre_m * per_metre, cube.axes, intrinsics, depth.values.shape, stride, lattice)
+    rows, columns = (np.arange(first * stride, last * stride + 1, stride) for first, last in edges)
     return lattice, intrinsics, rows, columns, per_metre
 
 
@@ -92,13 +93,13 @@ def truncated_distance(reading: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 @inner_kernel
-def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, size: _Voxel) -> tuple[float, ...]:
+def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, last: _Voxel) -> tuple[float, ...]:
     """The least and greatest column, row and range of the corner voxels of a box, given along x, y and z."""
     u0 = v0 = near = np.inf
     u1 = v1 = far = -np.inf
     for corner in range(8):
-        i, j = first[0] + (corner & 1) * (size[0] - 1), first[1] + (corner >> 1 & 1) * (size[1] - 1)
-        k = first[2] + (corner >> 2) * (size[2] - 1)
+        i, j = last[0] if corner & 1 else first[0], last[1] if corner & 2 else first[1]
+        k = last[2] if corner & 4 else first[2]
         x = lattice[0, 0] + i * lattice[1, 0] + j * lattice[2, 0] + k * lattice[3, 0]
         y = lattice[0, 1] + i * lattice[1, 1] + j * lattice[2, 1] + k * lattice[3, 1]
         z = lattice[0, 2] + i * lattice[1, 2] + j * lattice[2, 2] + k * lattice[3, 2]
@@ -112,28 +113,24 @@ def _bounds(lattice: Floats, intrinsics: Floats, first: _Voxel, size: _Voxel) ->
 
 @kernel
 def _frame_cube(
-    centre: Floats, axes: Floats, intrinsics: Floats, shape: tuple[int, ...], stride: int
-) -> tuple[Floats, Array, Array]:
-    """The lattice, and the rows and columns that it covers. `intrinsics` become those of that window."""
-    lattice = np.empty((4, 3), np.float32)
+    centre: Floats, axes: Floats, intrinsics: Floats, shape: tuple[int, ...], stride: int, lattice: Floats
+) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Fill `lattice`. Returns the first and last row and column that it covers; `intrinsics` become that window's."""
     for i in range(3):
         for step in range(3):
             lattice[1 + step, i] = axes[i, step] / TRUNCATION_VOXELS
         lattice[0, i] = centre[i] - (axes[i, 0] + axes[i, 1] + axes[i, 2]) * (GRID - 1) / (2 * TRUNCATION_VOXELS)
     for i in range(4):
         intrinsics[i] /= stride
-    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, (0, 0, 0), (GRID, GRID, GRID))
+    first, last = int(np.intp(0)), int(np.intp(GRID - 1))  # for literals, Numba would compile `_bounds` a second time
+    u0, u1, v0, v1, _, _ = _bounds(lattice, intrinsics, (first, first, first), (last, last, last))
     # Where the window meets the picture's edge it has one pixel of border, which holds no reading.
     height, width = (shape[0] - 1) // stride + 1, (shape[1] - 1) // stride + 1
     left, right = int(min(max(np.floor(u0), -1), width)), int(min(max(np.ceil(u1), -1), width))
     top, bottom = int(min(max(np.floor(v0), -1), height)), int(min(max(np.ceil(v1), -1), height))
     intrinsics[2] -= left
     intrinsics[3] -= top
-    rows, columns = (
-        np.arange(top * stride, bottom * stride + 1, stride),
-        np.arange(left * stride, right * stride + 1, stride),
-    )
-    return lattice, rows, columns
+    return (top, bottom), (left, right)
 
 
 @kernel
@@ -193,15 +190,21 @@ def _volume(ranges: Floats, intrinsics: Floats, lattice: Floats) -> Floats:
 def _range_bits(ranges: Floats, nearest: np.float32) -> Array:
     """For each block of pixels, a bit for each whole range past `nearest` that one of them has."""
     height, width = ranges.shape
-    out = np.zeros(((height - 1) // _BLOCK + 1, (width - 1) // _BLOCK + 1), np.int64)
-    strip = np.zeros(width, np.int64)
-    for i in range(height):
-        for j in range(width):
-            strip[j] |= 1 << np.int64(min(max(ranges[i, j] - nearest, np.float32(0)), np.float32(_LAST_BIT)))
-        if (i + 1) % _BLOCK == 0 or i + 1 == height:
+    out = np.empty(((height - 1) // _BLOCK + 1, (width - 1) // _BLOCK + 1), np.uint32)
+    strip = np.empty(out.shape[1] * _BLOCK, np.uint32)
+    for block in range(len(out)):
+        for j in range(len(strip)):
+            strip[j] = 0
+        for i in range(block * _BLOCK, min((block + 1) * _BLOCK, height)):
+            row = ranges[i]
             for j in range(width):
-                out[i // _BLOCK, j // _BLOCK] |= strip[j]
-                strip[j] = 0
+                past = min(max(row[j] - nearest, np.float32(0)), np.float32(_LAST_BIT))
+                strip[j] |= 1 << (np.int32(past) & 31)  # the mask lets the shift stay in 32 bits, which vectorize
+        for j in range(out.shape[1]):
+            found = 0
+            for i in range(_BLOCK):
+                found |= strip[j * _BLOCK + i]
+            out[block, j] = found
     return out
 
 
@@ -210,13 +213,15 @@ def _near_a_reading(
     bits: Array, nearest: float, intrinsics: Floats, lattice: Floats, layer: int, top: int, left: int
 ) -> bool:
     """False only if no voxel of this brick can lie within the truncation distance of its pixel's reading."""
-    u0, u1, v0, v1, near, far = _bounds(lattice, intrinsics, (left, top, layer), _BRICK)
+    opposite = left + _BRICK_COLUMNS - 1, top + _BRICK_ROWS - 1, layer + _BRICK_LAYERS - 1
+    u0, u1, v0, v1, near, far = _bounds(lattice, intrinsics, (left, top, layer), opposite)
     near -= _BRICK_RADIUS**2 / near  # a face's middle is nearer than its corners
     first, last = int(min(max(near - 1 - nearest, 0), _LAST_BIT)), int(min(max(far + 1 - nearest, 0), _LAST_BIT))
     found, rows, columns = 0, len(bits) - 1, bits.shape[1] - 1
+    start, end = int(min(max(u0 / _BLOCK, 0), columns)), int(min(max((u1 + 1) / _BLOCK, 0), columns))
     for row in range(int(min(max(v0 / _BLOCK, 0), rows)), int(min(max((v1 + 1) / _BLOCK, 0), rows)) + 1):
-        for column in range(int(min(max(u0 / _BLOCK, 0), columns)), int(min(max((u1 + 1) / _BLOCK, 0), columns)) + 1):
-            found |= bits[row, column]
+        for column in range(start, end + 1):
+            found |= bits[np.uintp(row), np.uintp(column)]
     return bool(found & ((2 << last) - (1 << first)))
 
 
@@ -235,7 +240,8 @@ def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Float
     for top in range(0, GRID, _BRICK_ROWS):
         for left in range(0, GRID, _BRICK_COLUMNS):
             _tile(lattice, top, left, _BRICK_ROWS, _BRICK_COLUMNS, centres)
-            sums[:] = 0
+            for i in range(cells):
+                moment[i] = mass[i] = thickness[i] = 0
             _layer(ranges, intrinsics, lattice, centres, first_layer, pixels, front)
             for first in range(0, GRID, _BRICK_LAYERS):
                 if not _near_a_reading(bits, nearest, intrinsics, lattice, first, top, left):
@@ -251,5 +257,7 @@ def _columns(ranges: Floats, intrinsics: Floats, lattice: Floats, weights: Float
             for channel in range(COLUMN_SUMS):
                 for row in range(_BRICK_ROWS):
                     for column in range(_BRICK_COLUMNS):
-                        out[channel, top + row, left + column] = sums[channel, row * _BRICK_COLUMNS + column]
+                        out[channel, np.uintp(top + row), np.uintp(left + column)] = sums[
+                            channel, row * _BRICK_COLUMNS + column
+                        ]
     return out

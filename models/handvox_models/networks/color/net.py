@@ -67,7 +67,7 @@ class ColorNet(nn.Module):
         hand = self.hand_head(code).float()
         if self.heatmaps:
             middle = self.mix(self.up_middle(coarse, middle) + self.spread(code)[..., None, None])
-            pose = voted_pose(self.cell_head(self.up_fine(middle, fine)), self.cells, hand)
+            pose = voted_pose(self.cell_head, self.up_fine(middle, fine), self.cells, hand)
             return _with_handedness(pose), code.float()
         joints, none = torch.unflatten(self.pose_decoder(code).float(), 1, (-1, 3)), hand[:, :0]
         log_errors, rest = hand[:, : self.joint_count] - 2.5, hand[:, self.joint_count :]
