@@ -1,9 +1,11 @@
 """One frame in, its hands out."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from handvox.result import Result
 from handvox.system.interrupts import interruptible
 
 _TOLERANCES_M = {"fp32": 0.0001, "tf32": 0.0005, "fp16": 0.0005, "int8": 0.0015}  # of the mean distance to a reference
+_verified = WeakKeyDictionary[Backend, dict[str, Any]]()  # estimators share backends, as `rgbd` does `color`'s
 
 
 @dataclass(eq=False)
@@ -52,7 +55,7 @@ class HandEstimator:
         self.modality = MODALITIES[self.config.modality]
         if self.bundle.color:
             self.modality = Rgbd(PipelineConfig.of(self.bundle.color.manifest["pipeline"]))
-        self._made_with, self._verified = (self.bundle, backend, threads), False
+        self._made_with = self.bundle, backend, threads
         if isinstance(backend, str) and self.backend.device != "cpu":
             self.verify()
 
@@ -140,7 +143,7 @@ class HandEstimator:
 
     def verify(self) -> None:
         """Raise unless the backend reproduces the bundle's reference output. This also warms every stage."""
-        if self._verified:
+        if _verified.get(self.backend) == self.bundle.manifest:
             return
         if self.bundle.color and isinstance(self.backend, PairedBackend):
             HandEstimator(self.bundle.color, self.backend.parts[1]).verify()
@@ -157,4 +160,4 @@ class HandEstimator:
                 f"the {self.backend.name} backend is {off_m * 1000:.2f} mm off the reference output of "
                 f"{self.bundle.folder}; use another backend, or export the bundle again"
             )
-        self._verified = True
+        _verified[self.backend] = deepcopy(self.bundle.manifest)
