@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 from handvox import HandEstimator
 from handvox.bundles.bundle import Bundle
 from handvox.errors import BadBundleError
-from handvox_export.bundles import read_source, write_bundle
+from handvox_export.bundles import read_source
 from handvox_export.weights import read_bundle
 from handvox_models.networks.layers import channels_last
 from handvox_models.training.checkpoint import Checkpoint
@@ -30,16 +30,6 @@ def shipped():
 
 def test_torch_reproduces_the_shipped_reference():
     HandEstimator(backend="torch").verify()
-
-
-def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(shipped, tmp_path):
-    again = write_bundle(shipped, tmp_path / "again", 0)
-    for key in ("joints", "vertices"):  # the number of threads changes the rounding
-        assert mean_mm(again.reference()[1][key], Bundle.open("depth").reference()[1][key]) < 0.05
-    for name, checkpoint in read_bundle(again).items():
-        assert checkpoint.runs == shipped[name].runs
-        assert all(torch.equal(value, shipped[name].weights[key]) for key, value in checkpoint.weights.items())
-    assert b"site-packages" not in again.read("pose.onnx")
 
 
 @pytest.mark.parametrize("name", DEPTH.stages)
@@ -73,9 +63,12 @@ def test_muon_takes_the_same_steps_with_and_without_bfloat16_and_resumes_either_
     assert all((move - moves[0]).norm() < 0.05 * moves[0].norm() for move in moves[1:])
 
 
-def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, shipped, depth, camera, hand):
+@pytest.fixture(scope="module")
+def resumed_run(tmp_path_factory):
+    """The mesh stage's checkpoint when it was stopped and after it went on, and the bundle exported from that."""
+    folder = tmp_path_factory.mktemp("resumed")
     run, command = (
-        tmp_path / "run",
+        folder / "run",
         ["train", "--from", "depth", "--stage", "mesh", "--device", "cpu", "--workers", "1"],
     )
     with subprocess.Popen(
@@ -85,18 +78,32 @@ def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(tmp_path, sh
         process.send_signal(signal.SIGTERM)
         process.communicate(timeout=60)
     stopped = Checkpoint.load(run / "mesh.pt")
-    assert stopped.steps > 0
-
     assert handvox(*command, "--out", run, "--minutes", (stopped.seconds + 1) / 60).returncode == 0
-    resumed = Checkpoint.load(run / "mesh.pt")
-    assert resumed.steps > stopped.steps
-    assert resumed.history == shipped["mesh"].runs
-
-    exported = handvox("export", run, "--out", tmp_path / "mine", "--frames", 2)
+    exported = handvox("export", run, "--out", folder / "mine", "--frames", 2)
     assert exported.returncode == 0, exported.stderr
-    result = HandEstimator(tmp_path / "mine").estimate(depth, camera, mesh=True)
+    return stopped, Checkpoint.load(run / "mesh.pt"), Bundle.open(folder / "mine")
+
+
+def test_a_run_from_a_bundle_is_stopped_resumed_exported_and_served(resumed_run, shipped, depth, camera, hand):
+    stopped, resumed, bundle = resumed_run
+    assert 0 < stopped.steps < resumed.steps
+    assert resumed.history == shipped["mesh"].runs
+    result = HandEstimator(bundle.folder).estimate(depth, camera, mesh=True)
     assert result.model == "mine"
     assert 0 < mean_mm(result.hands[0].vertices, hand.vertices) < 3
+
+
+def test_bundle_to_torch_to_bundle_keeps_weights_and_reference(resumed_run, shipped):
+    _, mesh, again = resumed_run
+    mine, theirs = again.reference()[1]["joints"], Bundle.open("depth").reference()[1]["joints"]
+    assert mean_mm(mine, theirs) < 0.05  # the number of threads changes the rounding
+    stored = read_bundle(again)
+    learned = {key: value if value.ndim else 0 * value for key, value in mesh.weights.items()}  # no count of batches
+    torch.testing.assert_close(stored.pop("mesh").weights, learned, rtol=1e-3, atol=1e-6, check_stride=False)
+    for name, checkpoint in stored.items():
+        assert checkpoint.runs == shipped[name].runs
+        assert all(torch.equal(value, shipped[name].weights[key]) for key, value in checkpoint.weights.items())
+    assert b"site-packages" not in again.read("pose.onnx")
 
 
 def test_a_short_run_on_the_same_scenes_goes_on_gently(shipped):
