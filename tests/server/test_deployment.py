@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -15,8 +16,9 @@ import pytest
 import yaml
 
 from balancer import DEPLOY, ROOT, answer, balanced, free_address, running
-from handvox import Client
-from handvox.bench.load import Outcome, ramp
+from handvox import Client, Frame
+from handvox.bench.load import Outcome, Sensor, Target, looped, ramp, sender
+from handvox.errors import BadOptionError
 from handvox.system.cores import quota_cores
 from support import INTRINSICS, encoded, handvox, tool, until
 
@@ -166,6 +168,19 @@ def test_bench_loads_a_server_over_each_transport(server, address):
     streams, served, *_ = done.stdout.splitlines()[1].split()
     assert streams == "2"
     assert float(served) / 100 * 2 * 9 <= server.metric("handvox_hands_total") - before > 0
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i4", "f8"])
+def test_a_users_frames_load_a_server_as_the_sensor_saw_them(server, depth, camera, dtype):
+    lens = replace(camera, depth_unit=None, distortion=(0.01, 0, 0, 0))
+    own = [Frame((depth * (0.001 if dtype == "f8" else 1)).astype(dtype), camera=lens)] * 3
+    frames, camera = looped(own)
+    before = server.metric("handvox_hands_total")
+    sensor = Sensor([frame.depth for frame in frames], camera, time.monotonic() + 0.5, 4)
+    answered = len([*sender(Target.of(server.url))(sensor)])
+    assert server.metric("handvox_hands_total") - before == answered > 0
+    with pytest.raises(BadOptionError, match="differ in size"):
+        looped([*own, Frame(depth[::2])])
 
 
 @pytest.mark.parametrize("capacity", [0, 1, 5, 13, 256])

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import urlencode, urlsplit
 
@@ -25,7 +25,7 @@ Transport = Literal["grpc", "websocket", "rest"]
 MOST_STREAMS = 256
 _WARM_UP_S, _PATIENCE_S, _MOST_IN_FLIGHT = 1.0, 10.0, 2
 _HELD_SHARE, _HELD_MS = 0.98, 1000 * NOMINAL_INTERVAL_S
-_Answers = Iterator[float]  # as each mesh arrives, when its frame was due
+_Answers = Iterator[float]  # as each answer arrives, when its frame was due
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    served: Floats  # for each stream, the share of its frames that got a mesh
+    served: Floats  # for each stream, the share of its frames that were answered
     latencies_ms: Floats
 
     def percentile_ms(self, percent: float) -> float:
@@ -55,7 +55,7 @@ class Outcome:
 
     @property
     def held(self) -> bool:
-        """Every stream got 98% of its meshes, and 99% of all came before the next frame was due."""
+        """Every stream got 98% of its answers, and 99% of all came before the next frame was due."""
         return bool(self.served.min() >= _HELD_SHARE and self.percentile_ms(99) <= _HELD_MS)
 
 
@@ -76,8 +76,22 @@ class Sensor:
 
     @property
     def query(self) -> str:
-        height, width = self.depths[0].shape
-        return urlencode(self.camera.given() | {"width": width, "height": height, "mesh": "true"})
+        if self.camera.rays is not None:
+            raise BadOptionError("a table of rays does not fit in a query; load the server's gRPC address")
+        (height, width), dtype = self.depths[0].shape, self.depths[0].dtype.name
+        camera = {name: ",".join(map(str, np.ravel(value))) for name, value in self.camera.given().items()}
+        return urlencode(camera | {"width": width, "height": height, "dtype": dtype, "mesh": "true"})
+
+
+def looped(frames: Sequence[Frame]) -> tuple[list[Frame], Camera]:
+    """A user's depth frames, forth and back so that they loop without a jump, and the first one's camera."""
+    first, camera = frames[0].pixels, frames[0].camera_for(None)
+    if any((frame.pixels.shape, frame.pixels.dtype) != (first.shape, first.dtype) for frame in frames):
+        raise BadOptionError("the frames differ in size or type; give one sensor's frames")
+    if first.dtype.kind != "f" and camera.depth_unit is None:
+        camera = replace(camera, depth_unit=0.001)  # which also holds for wide integers, sent as floats
+    sent = [Frame(frame.pixels.astype("<u2" if first.dtype.str[1:] == "u2" else "<f4")) for frame in frames]
+    return sent + sent[-2:0:-1], replace(camera, color=None)
 
 
 def _headers() -> dict[str, str]:
@@ -97,7 +111,7 @@ def _over_grpc(target: Target, sensor: Sensor) -> _Answers:
     with Client(target.address, tls=target.tls) as client:
         frames = (Frame(depth, due) for due, depth in sensor.frames())
         for result in client.track(frames, sensor.camera, live=True, mesh=True):
-            if result.hands and result.timestamp is not None:
+            if not result.error and result.timestamp is not None:
                 yield result.timestamp
 
 
@@ -112,7 +126,7 @@ def _over_rest(target: Target, sensor: Sensor) -> _Answers:
                 response.read()
             elif response.status != 200 and "json" not in response.getheader("Content-Type", ""):
                 raise http.client.HTTPException(f"it answered {response.status}")
-            elif _unpacked(response.read())["hands"]:
+            elif "error" not in _unpacked(response.read()):
                 yield due
 
 
@@ -142,7 +156,7 @@ def _over_websocket(target: Target, sensor: Sensor) -> _Answers:
                 while in_flight and in_flight[0] <= result.get("timestamp", np.inf):
                     in_flight.pop(0)
                 changed.notify()
-            if result["hands"]:
+            if "error" not in result:
                 yield result["timestamp"]
 
 

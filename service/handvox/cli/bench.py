@@ -37,19 +37,18 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="For --server: the length of each trial.")] = 5,
 ) -> None:
     """Time each stage, beside V2V-PoseNet in eager PyTorch; or load a server with 30 fps streams."""
-    if server and source:
-        raise BadOptionError("--server is loaded with the demo's frames; leave out the source")
     if server:
-        _load(server, streams, seconds)
+        _load(server, _frames(source, reading, Bundle.open(DEFAULT_MODEL), frames) if source else [], streams, seconds)
     else:
         _time_stages(source, reading, model, backend, threads, frames)
 
 
-def _load(server: str, streams: int | None, seconds: float) -> None:
-    from handvox.bench.load import Target, offer, ramp, sender
+def _load(server: str, own: list[Frame], streams: int | None, seconds: float) -> None:
+    from handvox.bench.load import Target, looped, offer, ramp, sender
     from handvox.bench.timing import moving_frames
 
-    target, (frames, camera) = Target.of(server), moving_frames()
+    target, (frames, camera) = Target.of(server), looped(own) if own else moving_frames()
+    height, width = frames[0].pixels.shape
     run = partial(offer, sender(target), [frame.pixels for frame in frames], camera, seconds=seconds)
     print("streams  served %  worst stream %  p50 ms  p90 ms  p99 ms  held")
     most = 0
@@ -59,7 +58,7 @@ def _load(server: str, streams: int | None, seconds: float) -> None:
         print(f"{count:7} {shares} {latencies}  {'yes' if got.held else 'no'}", flush=True)
         most = max(most, count * got.held)
     if not streams:
-        print(f"It held {most} streams of 640x480 at 30 fps, with meshes, over {target.transport}.")
+        print(f"It held {most} streams of {width}x{height} at 30 fps, with meshes, over {target.transport}.")
 
 
 def _frames(source: Path | None, reading: Reading, bundle: Bundle, count: int) -> list[Frame]:
