@@ -97,7 +97,9 @@ def main():
     from handvox.wire.json import to_json
 
     def on_host(array):
-        return np.ctypeslib.as_array((ctypes.c_float * array.size).from_address(Device.address(array)))
+        shown = array.__cuda_array_interface__  # as torch takes it
+        assert (shown["data"][0], shown["shape"]) == (Device.address(array), (len(array),))
+        return np.ctypeslib.as_array((ctypes.c_float * len(array)).from_address(Device.address(array)))
 
     class DeviceWithAnswers(Device):
         def voxelize(self, depth, cube, kind, frame, out, stream):

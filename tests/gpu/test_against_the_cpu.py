@@ -69,7 +69,7 @@ def test_the_kernel_equals_the_cpus(depth, camera, kind):
     gpu.copy(frame, depth.ravel().copy(), stream)
     gpu.voxelize(image, cube, kind, frame, out, stream)
     gpu.record(stream).synchronize()
-    assert np.isclose(out.copy_to_host(), expected, rtol=1e-3, atol=1e-3).mean() > 0.995
+    assert np.isclose(out.in_numba().copy_to_host(), expected, rtol=1e-3, atol=1e-3).mean() > 0.995
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
@@ -81,7 +81,7 @@ def test_a_captured_graph_reads_what_its_arrays_hold_at_each_launch():
         gpu.copy(source, np.full(4, value, np.float32), stream)
         launch()
         gpu.record(stream).synchronize()
-        assert target.copy_to_host().tolist() == [value] * 4
+        assert target.in_numba().copy_to_host().tolist() == [value] * 4
 
 
 def test_one_at_a_time(case):

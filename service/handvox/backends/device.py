@@ -5,6 +5,7 @@ import math
 import warnings
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -48,6 +49,32 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class DeviceArray:
+    """A stretch of a flat numba-cuda array. Slicing and copying those takes longer than the networks do."""
+
+    block: Any
+    dtype: np.dtype[Any]
+    address: int
+    start: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, part: slice) -> "DeviceArray":
+        start, end, _ = part.indices(self.size)
+        address = self.address + start * self.dtype.itemsize
+        return DeviceArray(self.block, self.dtype, address, self.start + start, end - start)
+
+    def in_numba(self) -> Any:
+        return self.block[self.start : self.start + self.size]
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        return self.in_numba().__cuda_array_interface__
+
+
 class Device:
     """Arrays are flat. Copies and launches return at once, and happen in their stream's order."""
 
@@ -58,11 +85,13 @@ class Device:
         gpu = cuda.get_current_device()
         if tuple(gpu.compute_capability) < _OLDEST_CARD:
             raise UnavailableError(f"--backend {extra} finds a GPU that is too old; {_NEEDS}")
+        from cuda.bindings import driver
+
         from handvox.voxels import tsdf_cuda
 
         warnings.filterwarnings("ignore", message=".*Grid size .* GPU under-utilization")  # it may start in bold
         logging.getLogger("numba.cuda.cudadrv.driver").addFilter(_is_a_fault)
-        self._cuda, self._kernel = cuda, tsdf_cuda
+        self._cuda, self._driver, self._kernel = cuda, driver, tsdf_cuda
         self._weights = cuda.to_device(tsdf_cuda.FLAT_WEIGHTS)
         self.name = gpu.name.decode() if isinstance(gpu.name, bytes) else str(gpu.name)
         self._compile_voxelizer()
@@ -72,7 +101,7 @@ class Device:
         out, stream = self.allocate(math.prod(VOXEL_SHAPES["columns"]), np.float32, False), self.stream()
         for dtype in (np.uint16, np.float32):
             blank = DepthImage(np.zeros((8, 8), dtype), Pinhole(8, 8, 4, 4))
-            frame = self._cuda.to_device(blank.values.ravel())
+            self.copy(frame := self.allocate(blank.values.size, dtype, False), blank.values.ravel(), stream)
             self.voxelize(blank, Cube.facing(np.array([0.0, 0, 1]), 0.25), "columns", frame, out, stream)
             stream.synchronize()
 
@@ -90,22 +119,27 @@ class Device:
         self._cuda.current_context()
 
     def allocate(self, size: int, dtype: Any, pinned: bool) -> Any:
-        return (self._cuda.pinned_array if pinned else self._cuda.device_array)(size, dtype)
+        if pinned:
+            return self._cuda.pinned_array(size, dtype)
+        block = self._cuda.device_array(size, dtype)
+        return DeviceArray(block, block.dtype, int(block.__cuda_array_interface__["data"][0]), 0, size)
 
     def copy(self, target: Any, source: Any, stream: Any) -> None:
+        """Between arrays of one length and type, of which one may be the host's."""
+        assert (len(target), target.dtype) == (len(source), source.dtype)
         if isinstance(target, np.ndarray):
-            source.copy_to_host(target, stream)
+            call = self._driver.cuMemcpyDtoHAsync
         else:
-            target.copy_to_device(source, stream)
+            call = self._driver.cuMemcpyHtoDAsync if isinstance(source, np.ndarray) else self._driver.cuMemcpyDtoDAsync
+        _checked(call(self.address(target), self.address(source), len(target) * target.dtype.itemsize, int(stream)))
 
     def voxelize(self, depth: DepthImage, cube: Cube, kind: VoxelKind, frame: Any, out: Any, stream: Any) -> None:
         launch = self._kernel.voxelize[self._kernel.BLOCKS, self._kernel.THREADS, stream]
-        launch(frame, self._weights, out, *self._kernel.arguments(depth, cube, kind))
+        launch(frame.in_numba(), self._weights, out.in_numba(), *self._kernel.arguments(depth, cube, kind))
 
     def captured(self, queue_work: Callable[[], None], stream: Any) -> Callable[[], None]:
         """The function that queues the same work as one CUDA graph, which saves a launch for each kernel."""
-        from cuda.bindings import driver
-
+        driver = self._driver
         queue_work()  # a first run may take memory, which a capture cannot
         stream.synchronize()
         handle = driver.CUstream(int(stream))
@@ -127,4 +161,4 @@ class Device:
 
     @staticmethod
     def address(array: Any) -> int:
-        return int(array.__cuda_array_interface__["data"][0])
+        return int(array.ctypes.data if isinstance(array, np.ndarray) else array.address)
