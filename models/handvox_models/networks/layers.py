@@ -38,18 +38,18 @@ def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequ
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int, inner_width: int | None = None) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = conv(width, inner_width or width), conv(inner_width or width, width)[:2]
+        self.first, self.second = conv(width, width), conv(width, width)[:2]
         nn.init.constant_(self.second.get_parameter("1.weight"), 0.3)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu_(self.second(self.first(x)) + x)
 
 
-def down(inputs: int, outputs: int, blocks: int, inner_width: int | None = None) -> nn.Sequential:
+def down(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
     """Halve the resolution, then apply residual blocks."""
-    return nn.Sequential(conv(inputs, outputs, stride=2), *(Residual(outputs, inner_width) for _ in range(blocks)))
+    return nn.Sequential(conv(inputs, outputs, stride=2), *(Residual(outputs) for _ in range(blocks)))
 
 
 class Up(nn.Module):

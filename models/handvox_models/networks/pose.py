@@ -70,18 +70,9 @@ class PoseNet(nn.Module):
 
     cells: Tensor
 
-    def __init__(
-        self,
-        pipeline: PipelineConfig,
-        widths: list[int],
-        blocks: list[int],
-        summary: int,
-        inner_widths: list[int] | None = None,
-    ) -> None:
-        """`inner_widths` are those inside the residual blocks at each of the three scales, if they are narrower."""
+    def __init__(self, pipeline: PipelineConfig, widths: list[int], blocks: list[int], summary: int) -> None:
         super().__init__()
         stem, fine, middle, coarse = widths
-        in_fine, in_middle, in_coarse = inner_widths or widths[1:]
         joint_count = len(pipeline.layout.joint_names)
         if pipeline.pose.voxels == "columns":
             self.features: nn.Module = ColumnFeatures()
@@ -89,8 +80,8 @@ class PoseNet(nn.Module):
         else:  # a whole volume, with z as channels
             self.features = nn.Flatten(1, -3)
             self.stem = conv(math.prod(VOXEL_SHAPES[pipeline.pose.voxels][:-2]) + 1, stem, 2, 2)
-        self.fine, self.middle = down(stem, fine, blocks[0], in_fine), down(fine, middle, blocks[1], in_middle)
-        self.coarse = down(middle, coarse, blocks[2], in_coarse)
+        self.fine, self.middle = down(stem, fine, blocks[0]), down(fine, middle, blocks[1])
+        self.coarse = down(middle, coarse, blocks[2])
         flat = _SUMMARY_CHANNELS * _SUMMARY_CELLS**2
         self.summarize = nn.Sequential(
             conv(coarse, _SUMMARY_CHANNELS, 1),
@@ -100,8 +91,7 @@ class PoseNet(nn.Module):
             nn.ReLU(),
         )
         self.spread = nn.Linear(summary, coarse)
-        self.up_middle = Up(coarse, middle, Residual(middle, in_middle))
-        self.up_fine = Up(middle, fine, Residual(fine, in_fine))
+        self.up_middle, self.up_fine = Up(coarse, middle, Residual(middle)), Up(middle, fine, Residual(fine))
         self.cell_head = nn.Sequential(conv(fine, 2 * fine, 1), nn.Conv2d(2 * fine, 5 * joint_count, 1))
         self.hand_head = hand_head(summary + middle, summary)
         self.register_buffer("cells", cell_grid(CELLS), persistent=False)
