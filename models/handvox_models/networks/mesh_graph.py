@@ -59,6 +59,6 @@ class MeshGraph(nn.Module):
 
     def to_vertices(self, moves: Tensor) -> Tensor:
         """Moves of the nodes (N, nodes, 3) to moves of the vertices (N, V, 3)."""
-        return reduce(
-            torch.add, (gather(moves, rows) * share for rows, share in zip(self.carriers, self.shares, strict=True))
-        )
+        carried = (gather(moves, rows) * share for rows, share in zip(self.carriers, self.shares, strict=True))
+        total: Tensor = reduce(torch.add, carried)
+        return total

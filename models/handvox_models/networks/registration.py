@@ -27,7 +27,7 @@ class GraphBlock(nn.Module):
         shares = torch.full((1, len(neighbours)), 1 / len(neighbours), device=x.device)
         around = (shares @ gather(own, neighbours).flatten(2)).view_as(own)  # a mean, as the faster product
         # The mean of all nodes is the same for each, so its share of the first layer is worked out once.
-        near, whole = self.widen.get_parameter("0.weight").split(x.shape[-1], 1)
+        near, whole = torch.split(self.widen.get_parameter("0.weight"), x.shape[-1], 1)
         shared = functional.linear(own.mean(1, keepdim=True), whole, self.widen.get_parameter("0.bias"))
         update: Tensor = self.widen[1:](functional.linear(torch.cat([own, around], -1), near) + shared)
         return x + update
