@@ -63,15 +63,14 @@ def _projected(points_m: Floats, intrinsics: tuple[float, float, float, float]) 
 def _sample_m(values: Array, rows: Array, columns: Array, unit_m: float, limit: float) -> Floats:
     height, width = values.shape
     out = np.zeros((len(rows), len(columns)), np.float32)
-    at, units_m = np.empty(len(columns), np.uint32), np.empty(len(columns), np.float32)
+    at = np.empty(len(columns), np.uint32)
     for j in range(len(at)):
         at[j] = min(max(columns[j], 0), width - 1)
-        units_m[j] = unit_m if at[j] == columns[j] else 0
     for i, row in enumerate(rows):
         if 0 <= row < height and width:
             stored, line = values[row], out[i]
             for j in range(len(line)):  # gathering has a loop of its own, so that the next vectorizes
                 line[j] = stored[at[j]]
             for j in range(len(line)):
-                line[j] = line[j] * units_m[j] if (line[j] > 0) & (line[j] < np.float32(limit)) else np.float32(0)
+                line[j] = line[j] * unit_m if (at[j] == columns[j]) & (line[j] > 0) & (line[j] < limit) else 0
     return out

@@ -33,18 +33,23 @@ def collision_rows(points: Floats, jacobians: Floats, size: float, out: tuple[Fl
                 continue
             a, b, c, d = JOINT_POINTS[first], JOINT_POINTS[first + 1], JOINT_POINTS[second], JOINT_POINTS[second + 1]
             s, t = nearest_places(points, a, b, c, d)
-            shares, x, y, z = ((a, 1 - s), (b, s), (c, t - 1), (d, -t)), 0.0, 0.0, 0.0
-            for point, share in shares:  # the way to the first segment's place from the second's
-                x, y, z = x + share * points[point, 0], y + share * points[point, 1], z + share * points[point, 2]
+            x, y, z = (
+                _between(points, a, b, c, d, s, t, 0),
+                _between(points, a, b, c, d, s, t, 1),
+                _between(points, a, b, c, d, s, t, 2),
+            )
             length = math.sqrt(x * x + y * y + z * z) + 1e-9
             if length >= LEAST_APART_M * size:
                 continue
-            misses[row], weights[row] = LEAST_APART_M * size - length, _ERROR_M**-2
-            for column in range(COLUMNS):
-                slope = 0.0
-                for point, share in shares:
-                    own = jacobians[point]
-                    slope += share * (x * own[0, column] + y * own[1, column] + z * own[2, column])
-                slopes[row, column] = slope / length
+            misses[row], weights[row], slopes[row] = LEAST_APART_M * size - length, _ERROR_M**-2, 0
+            for i, apart in enumerate((x, y, z)):
+                for column in range(COLUMNS):
+                    slopes[row, column] += apart / length * _between(jacobians[:, i], a, b, c, d, s, t, column)
             row += 1
     return row
+
+
+@inner_kernel
+def _between(values: Floats, a: int, b: int, c: int, d: int, s: float, t: float, i: int) -> float:
+    """Column `i` of the way to the first segment's place from the second's."""
+    return float((1 - s) * values[a, i] + s * values[b, i] - (1 - t) * values[c, i] - t * values[d, i])

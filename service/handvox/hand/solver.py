@@ -109,16 +109,15 @@ def _solve_hand(
         if steps <= -spare_steps or (steps <= 0 and overlap_m <= _OVERLAP_M):
             return points, bone_axes, transforms, wrist, parameters
         _joint_rows(joints, errors, points, jacobians, axes, wrist, (slopes, misses, weights))
+        matrix[:] = 0
         for i in range(len(start)):
-            for column in range(COLUMNS):
-                matrix[i, column] = 0
             matrix[i, i] = 1 / bounds[2, i] ** 2
             step[i] = (start[i] - parameters[i]) * matrix[i, i]
             if steps <= 0:  # a spare step only parts the fingers, and cannot do so by an angle that is at its limit
                 at_limit = i >= SIZE and not bounds[0, i] < parameters[i] < bounds[1, i]
                 matrix[i, i], step[i] = matrix[i, i] * (_LOCKED if at_limit else 1), 0
-        for row in range(joints.size if steps <= 0 else 0):
-            misses[row] = 0
+        if steps <= 0:
+            misses[: joints.size] = 0
         _add_rows(matrix, step, slopes, misses[:rows], weights)
         if window[0] and 0 < steps <= depth_steps:
             posed, out = (points, transforms, hinges, jacobians), (slopes, misses, weights)
@@ -146,16 +145,16 @@ def solve_hands(
     steps: int,
     depth_steps: int,
     parts_fingers: bool,
-    out: tuple[Floats, Floats, Floats, Floats],
-) -> None:
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Fit N hands to the `terms` (the fields of `FitTerms`), starting from `palm_axes` (N, 3, 3) and free `angles`.
 
     A row of `known` is a person's proportions, and then how many frames have shown them. The last `depth_steps` of
-    the `steps` also use the depth readings. `out` comes as zeros, and gets the parameters and, in the camera's space,
-    the points (N, 26, 3), bone axes (N, 21, 3, 3) and skinning transforms (N, 21, 3, 4). `palm_axes` turn in place.
+    the `steps` also use the depth readings. Returns, in the camera's space, the points (N, 26, 3), bone axes
+    (N, 21, 3, 3) and skinning transforms (N, 21, 3, 4); then the parameters, and the palms' axes.
     """
     (joints_m, errors_m, readings, windows), count, bones = terms, len(angles), len(skeleton.bone_axes)
-    parameters, points_m, bone_axes, skinning = out
+    points_m, parameters = np.zeros((count, len(skeleton.points), 3)), np.zeros((count, bounds.shape[1]))
+    bone_axes, skinning, palms = np.zeros((count, bones, 3, 3)), np.zeros((count, bones, 3, 4)), palm_axes.copy()
     for hand in range(count):
         start, own_bounds = parameters[hand], bounds.copy()
         start[SIZE] = math.log(skeleton_length_m(joints_m[hand], JOINT_PARENTS) / typical_m + 1e-3)
@@ -164,7 +163,7 @@ def solve_hands(
         for i in range(len(PROPORTIONS) if known[hand, -1] else 0):
             start[PROPORTIONS[i]] = known[hand, i]
             own_bounds[2, PROPORTIONS[i]] /= math.sqrt(1 + (_PROPORTION_GAIN if i else _SIZE_GAIN) * known[hand, -1])
-        own, palm = (joints_m[hand], errors_m[hand], readings, windows[hand]), palm_axes[hand]
+        own, palm = (joints_m[hand], errors_m[hand], readings, windows[hand]), palms[hand]
         points, axes, transforms, wrist, fitted = _solve_hand(
             skeleton, samples, own, palm, start, own_bounds, steps, depth_steps, parts_fingers
         )
@@ -172,14 +171,13 @@ def solve_hands(
         for i in range(len(fitted)):
             parameters[hand, i] = fitted[i]
         for i in range(3):
-            for point in range(len(points)):
-                points_m[hand, point, i] = wrist[i]
-                for j in range(3):
+            points_m[hand, :, i] = skinning[hand, :, i, 3] = wrist[i]
+            for j in range(3):
+                for point in range(len(points)):
                     points_m[hand, point, i] += palm[i, j] * points[point, j]
-            for bone in range(bones):
-                skinning[hand, bone, i, 3] = wrist[i]
-                for j in range(3):
+                for bone in range(bones):
                     skinning[hand, bone, i, 3] += palm[i, j] * transforms[bone, j, 3]
                     for k in range(3):
                         bone_axes[hand, bone, i, k] += palm[i, j] * axes[bone, j, k]
                         skinning[hand, bone, i, k] += palm[i, j] * transforms[bone, j, k]
+    return points_m, bone_axes, skinning, parameters, palms

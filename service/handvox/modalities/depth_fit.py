@@ -21,18 +21,17 @@ def at_likely_size(joints_m: Floats, errors_m: Floats, parents: Integers, typica
     """Hands (N, J, 3), each scaled about its centre. The more doubtful one is, the nearer to the usual size."""
     scaled_m = np.empty(joints_m.shape)
     for hand in range(len(joints_m)):
-        error_m, measured = 0.0, math.log(skeleton_length_m(joints_m[hand], parents) / typical_m + 1e-3)
-        for joint in range(len(parents)):
-            error_m += errors_m[hand, joint] / len(parents)
+        error_m, measured = (
+            errors_m[hand].mean(),
+            math.log(skeleton_length_m(joints_m[hand], parents) / typical_m + 1e-3),
+        )
         unbiased = measured + _SHRINKAGE_PER_M * max(error_m - _UNBIASED_ERROR_M, 0)
         # A hand that is smaller than a child's has shrunk by more than its error explains, so that error is larger.
         error_m += max(_LEAST_LOG_SIZE - measured, 0) / _SHRINKAGE_PER_M
         trust = 1 / (1 + (error_m / _HALF_TRUSTED_ERROR_M) ** 2)
         scale = math.exp(trust * unbiased + (1 - trust) * _USUAL_LOG_SIZE - measured)
         for i in range(3):
-            centre_m = 0.0
-            for joint in range(len(parents)):
-                centre_m += joints_m[hand, joint, i] / len(parents)
+            centre_m = joints_m[hand, :, i].mean()
             for joint in range(len(parents)):
                 scaled_m[hand, joint, i] = centre_m + scale * (joints_m[hand, joint, i] - centre_m)
     return scaled_m

@@ -29,10 +29,8 @@ def compiled_aside(kernel: object, call_it: Callable[[], None]) -> Iterator[None
         yield
         return
     # It leaves without unloading its modules, since the caller may be waiting.
-    call = f"from {call_it.__module__} import {call_it.__name__} as call; call()"
-    program = f"import gc, os; gc.disable(); {call}; os._exit(0)"
-    # Each kernel is optimized again inside its caller, so a deep one runs as fast from the quickest level.
-    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_OPT": "1"}
+    program = f"import os; from {call_it.__module__} import {call_it.__name__} as call; call(); os._exit(0)"
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-Pc", program], env=settings, stderr=subprocess.DEVNULL) as process:
         _compiling[kernel] = process
         try:

@@ -38,12 +38,8 @@ def _solve(
     samples = surface_samples() if depth_steps else no_samples()
     model, (palm_axes, angles, known, bounds) = (fitted_skeleton(), samples, own_layout().bones[1]), priors
     given = terms.joints_m, terms.errors_m, terms.readings, terms.windows
-    shapes = bounds.shape[1:], model[0].points.shape, (BONE_COUNT, 3, 3), (BONE_COUNT, 3, 4)
-    parameters, points_m, bone_axes, skinning = (np.zeros((len(angles), *shape)) for shape in shapes)
-    palm_axes, out = palm_axes.copy(), (parameters, points_m, bone_axes, skinning)
     wait_for(solve_hands)
-    solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps, parts_fingers, out)
-    return points_m, bone_axes, skinning, parameters, palm_axes
+    return solve_hands(*model, given, palm_axes, angles, known, bounds, steps, depth_steps, parts_fingers)
 
 
 def fit_hands(batch: Batch, poses: Poses) -> FittedHands:
