@@ -42,9 +42,10 @@ def test_a_finer_grid_keeps_the_weights(tmp_path):
 
 
 @pytest.mark.parametrize("choices", [{"paper_recipe": True}, {"width": 32}])
-def test_the_published_width_starts_untrained(tmp_path, choices):
+def test_a_stage_starts_untrained_if_the_published_width_is_another(tmp_path, choices):
     pipeline, chosen, run = started(tmp_path, "paper", **choices)
-    assert [(run[name].config["width"], run[name].runs) for name in chosen] == [(32, []), (32, []), (16, []), (256, [])]
+    pose = 32, Bundle.open("paper").manifest["stages"]["pose"]["training"]  # which is shipped at that width
+    assert [(run[name].config["width"], run[name].runs) for name in chosen] == [pose, (32, []), (16, []), (256, [])]
     assert ("guide" in run) == pipeline.pose.guided == ("width" in choices)
 
 
